@@ -1,0 +1,1 @@
+"""STAC in and out: product profiles, search, access to assets, and publishing."""

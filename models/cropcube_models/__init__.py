@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: networks, training, inference, model files and accuracy."""

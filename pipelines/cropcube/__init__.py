@@ -1,0 +1,1 @@
+"""Crop maps from satellite archives."""

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and recorded provider responses, which is not in the repository."""
+    folder = Path(os.environ.get("CROPCUBE_DATA", Path(__file__).parents[2] / "shared"))
+    if not (folder / "providers").is_dir():
+        reason = f"no real data at {folder}; set CROPCUBE_DATA"
+        (pytest.fail if os.environ.get("CROPCUBE_REQUIRE_DATA") else pytest.skip)(reason)
+    return folder.resolve()

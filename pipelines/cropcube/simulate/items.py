@@ -8,6 +8,7 @@ from typing import Any
 
 import shapely
 from shapely.geometry import mapping
+from shapely.geometry.base import BaseGeometry
 
 from cropcube.simulate.raster import Raster
 from cropcube.simulate.region import LONLAT, reproject
@@ -35,7 +36,7 @@ def item(
     item_id: str,
     collection: str,
     raster: Raster,
-    footprint: shapely.Geometry,
+    footprint: BaseGeometry,
     properties: Json,
     assets: dict[str, Json],
 ) -> Json:

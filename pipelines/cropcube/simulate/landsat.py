@@ -13,6 +13,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from shapely.affinity import rotate
+from shapely.geometry.base import BaseGeometry
 
 from cropcube.simulate import covers
 from cropcube.simulate.items import Json, asset, item, season_dates, write_items
@@ -58,7 +59,7 @@ class _Scene:
     time: datetime
     window: tuple[slice, slice]
     raster: Raster
-    footprint: shapely.Geometry
+    footprint: BaseGeometry
     outside: Mask
 
 

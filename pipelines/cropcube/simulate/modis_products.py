@@ -25,7 +25,8 @@ class View:
     @property
     def ndvi(self) -> Floats:
         red, nir = self.reflectance["red"], self.reflectance["nir"]
-        return (nir - red) / np.maximum(nir + red, 0.01)
+        ndvi: Floats = (nir - red) / np.maximum(nir + red, 0.01)
+        return ndvi
 
     @property
     def greenness(self) -> Floats:

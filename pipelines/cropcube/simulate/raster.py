@@ -12,6 +12,7 @@ import shapely
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.enums import Resampling
+from shapely.geometry.base import BaseGeometry
 
 from cropcube.simulate.region import PIXEL, snap
 
@@ -26,7 +27,7 @@ class Raster:
     width: int
 
     @classmethod
-    def around(cls, shape: shapely.Geometry, crs: str, margin: int = 1) -> Self:
+    def around(cls, shape: BaseGeometry, crs: str, margin: int = 1) -> Self:
         """The 30 m grid on Landsat's lattice that holds `shape` and `margin` more pixels."""
         west, south, east, north = (snap(edge) for edge in shape.bounds)
         height, width = round((north - south) / PIXEL), round((east - west) / PIXEL)

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import shapely
 from pyproj import CRS, Transformer
+from shapely.geometry.base import BaseGeometry
 
 PIXEL = 30.0
 LONLAT = "EPSG:4326"
@@ -20,7 +21,7 @@ def transformer(source: str, target: str) -> Transformer:
     return Transformer.from_crs(source, target, always_xy=True)
 
 
-def reproject(shape: shapely.Geometry, source: str, target: str) -> shapely.Geometry:
+def reproject(shape: BaseGeometry, source: str, target: str) -> BaseGeometry:
     """Reproject a shape, adding vertices first because straight edges bend."""
     move = transformer(source, target).transform
     dense = shapely.segmentize(shape, shape.length / 32)
@@ -95,7 +96,7 @@ class Region:
             raise ValueError(f"A square in {crs} leaves {self.name}; use {self.label_crs}")
         return square
 
-    def coverage(self, crs: str) -> shapely.Geometry:
+    def coverage(self, crs: str) -> BaseGeometry:
         """The ground that every pass and the labels cover, in `crs`."""
         home = self.zones[0]
         shapes = [reproject(shapely.box(*self.bbox), LONLAT, home)]

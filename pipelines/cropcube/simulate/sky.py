@@ -28,8 +28,8 @@ def cloud_shares(rng: np.random.Generator, count: int, mean: float) -> list[floa
     """The cloudy share of each of `count` pictures, from nearly clear to nearly overcast."""
     if not 0 <= mean <= 1:
         raise ValueError(f"cloud is a share between 0 and 1, not {mean}")
-    if mean == 0:
-        return [0.0] * count
+    if mean in (0, 1):
+        return [mean] * count
     # The means of u ** (1 / mean - 1) over equal slices of [0, 1], which average exactly `mean`.
     shares = np.diff(np.linspace(0, 1, count + 1) ** (1 / mean)) * mean * count
     return [min(1.0, float(share)) for share in rng.permutation(shares)]

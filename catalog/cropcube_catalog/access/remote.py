@@ -1,0 +1,156 @@
+"""Bytes of files on servers: signing, retries, and errors that hold no token."""
+
+import logging
+import os
+import re
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+from obstore.exceptions import BaseError
+
+from cropcube_catalog.access import retries, signatures, tokens
+from cropcube_catalog.access.stores import Store, advice_on_refusal, locate
+from cropcube_catalog.errors import AssetError
+from cropcube_catalog.hrefs import is_web, unsigned, without_secrets
+
+T = TypeVar("T")
+
+_AT_ONCE = 10  # requests that one get_ranges call has in flight
+_RENEWALS = 8  # other threads can use up a new token before this one gets to it
+_log = logging.getLogger(__name__)
+
+
+class _Failure(NamedTuple):
+    """What is safe to keep of obstore's exception, whose text quotes the signed URL."""
+
+    status: int | None
+    cause: str
+    cut_off: bool
+    ignores_range: bool
+
+
+class _RangeIgnoredError(Exception):
+    """The server answered a request for a range with the whole file."""
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    href: str
+    catalog: str = field(repr=False)
+    requester_pays: bool
+
+    def read_spans(self, spans: Sequence[tuple[int, int]]) -> list[memoryview]:
+        """The bytes of each (start, end), or fewer where the file ends."""
+        groups = [spans[i : i + _AT_ONCE] for i in range(0, len(spans), _AT_ONCE)]
+        try:
+            others = [_pool(os.getpid()).submit(self._read_group, group) for group in groups[1:]]
+            return self._read_group(groups[0]) + [part for job in others for part in job.result()]
+        except _RangeIgnoredError:
+            whole = memoryview(self.read())
+            return [whole[start:end] for start, end in spans]
+
+    def head(self, n: int) -> tuple[bytes, int]:
+        def get(store: Store, path: str) -> tuple[bytes, int]:
+            result = store.get(path, options={"range": (0, max(n, 1))})
+            size = result.meta["size"]
+            return bytes(result.bytes())[:n], size
+
+        try:
+            return self._request(get)
+        except _RangeIgnoredError:
+            whole = self.read()
+            return whole[:n], len(whole)
+
+    def read(self) -> bytes:
+        return self._request(lambda store, path: bytes(store.get(path).bytes()))
+
+    def _read_group(self, spans: Sequence[tuple[int, int]]) -> list[memoryview]:
+        return self._request(partial(_get_spans, spans))
+
+    def _request(self, get: Callable[[Store, str], T]) -> T:
+        """obstore retries each request on 429, 5xx and timeouts. This adds what it cannot."""
+        container = tokens.container_of(self.href, self.catalog)
+        token = tokens.token_for(container) if container else None
+        url = signatures.known(self.href, self.catalog)
+        cuts = refusals = 0
+        while True:
+            if token:
+                url = f"{self.href.partition('?')[0]}?{token}"
+            try:
+                return get(*locate(url, self.requester_pays))
+            except (BaseError, OSError, ValueError) as error:
+                failure = _failure(error)
+            # From here on no exception is being handled, so none is chained to ours.
+            if failure.ignores_range:
+                _warn_of_whole_files(urlsplit(unsigned(self.href)).netloc)
+                raise _RangeIgnoredError
+            if failure.cut_off and cuts < retries.retry_limit():
+                time.sleep(retries.backoff(cuts))
+                cuts += 1
+            elif container and failure.status in (401, 403) and refusals < _RENEWALS:
+                if refusals > 1:
+                    time.sleep(retries.backoff(0))
+                token = tokens.token_for(container, refused=token)
+                refusals += 1
+            # Azure answers 404 or 409 to an unsigned request for a private file.
+            elif not container and failure.status in (401, 403, 404, 409) and not refusals:
+                refused, url = url, signatures.looked_up(self.href, self.catalog, url)
+                refusals += 1
+                if url == refused:
+                    raise self._error(failure)
+            else:
+                raise self._error(failure)
+
+    def _error(self, failure: _Failure) -> AssetError:
+        if failure.status in (401, 403):
+            signed_here = tokens.container_of(self.href, self.catalog)
+            fix = "new tokens were refused too, so try again later"
+            fix = fix if signed_here else advice_on_refusal(self.href)
+        elif failure.status in (404, 410):
+            fix = "search again, or exclude its scene"
+        elif failure.status == 416:
+            fix = "the file is empty or truncated, so replace it or exclude its scene"
+        elif not is_web(self.href) and failure.status is None:
+            fix = "check the network, and the storage's account, region and endpoint"
+        else:
+            fix = "check the network, or try again later"
+        return AssetError(f"{unsigned(self.href)} cannot be read ({failure.cause}); {fix}.")
+
+
+def _get_spans(spans: Sequence[tuple[int, int]], store: Store, path: str) -> list[memoryview]:
+    starts, ends = zip(*spans, strict=True)
+    return [memoryview(b) for b in store.get_ranges(path, starts=starts, ends=ends, coalesce=0)]
+
+
+def _failure(error: Exception) -> _Failure:
+    text = without_secrets(str(error))
+    summary = " ".join(text.partition("Debug source")[0].split())
+    match = re.search(r"status code: (\d{3})", summary)
+    status = int(match[1]) if match else None
+    ignores_range = "RangeNotSupported" in text or "NotPartial" in text
+    # Once a request has failed for good, obstore names its method; a body that broke off has none.
+    cut_off = status is None and "HttpError" in text and "Error performing" not in summary
+    if status:
+        cause = f"HTTP {status}"
+    elif "Timeout" in text or "TimedOut" in text:
+        cause = "it timed out"
+    elif cut_off:
+        cause = "the answer was cut off"
+    else:
+        cause = "no connection" if "kind: Connect" in text else summary[:200]
+    return _Failure(status, cause, cut_off, ignores_range)
+
+
+@cache
+def _pool(pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(16, thread_name_prefix="cropcube-ranges")
+
+
+@cache
+def _warn_of_whole_files(host: str) -> None:
+    _log.warning("%s ignores byte ranges, so every read downloads a whole file", host)

@@ -1,0 +1,82 @@
+"""Finding a product's scenes in a STAC API, a static catalog or a folder of files."""
+
+from collections.abc import Iterator
+
+from cropcube_catalog.errors import CatalogError
+from cropcube_catalog.footprints import geojson
+from cropcube_catalog.hrefs import unsigned
+from cropcube_catalog.scenes import Asset, Scene
+from cropcube_catalog.search.assets import Layout, assets_of, layout_of
+from cropcube_catalog.search.explain import explain_empty
+from cropcube_catalog.search.passes import Match, in_passes, newest
+from cropcube_catalog.search.query import Query
+from cropcube_catalog.search.selection import MALFORMED, Candidate, area_of, malformed, sift
+from cropcube_catalog.search.sources import is_local, open_source
+
+__all__ = ["MOST_SCENES", "Query", "explain_empty", "is_local", "search"]
+
+MOST_SCENES = 200_000
+"""A year of Landsat over the conterminous US is about a tenth of this."""
+
+
+def search(query: Query) -> list[Scene]:
+    """The newest version of every matching scene, ordered by day, overpass, rank and id.
+
+    Raises CatalogError if the catalog cannot be read, a matching item cannot be used, or more
+    than MOST_SCENES match.
+    """
+    matches = newest(_matches(query))
+    if problems := sorted(match.problem for match in matches if match.problem):
+        others = f" ({len(problems) - 1} more cannot be used either)" if problems[1:] else ""
+        raise CatalogError(f"{problems[0].removesuffix('.')}{others}.")
+    return in_passes(matches)
+
+
+def _matches(query: Query) -> Iterator[Match]:
+    area, source, count = area_of(query), open_source(query), 0
+    for found, candidate, failed in sift(source.items(area), query, area):
+        if candidate and not failed:
+            count += 1
+            if count > MOST_SCENES:
+                raise CatalogError(
+                    f"More than {MOST_SCENES:,} scenes match; split the job into smaller areas "
+                    "or shorter seasons."
+                )
+            try:
+                yield _match(candidate, query, source.is_api)
+            except MALFORMED as error:
+                raise malformed(found, error) from None
+
+
+def _match(candidate: Candidate, query: Query, from_api: bool) -> Match:
+    found, identity = candidate.found, candidate.identity
+    item, problem = found.item, None
+    assets: dict[str, Asset] = {}
+    layout = Layout(None, None, None)
+    try:
+        assets = assets_of(found, identity, query, from_api)
+        layout = layout_of(item, query, identity.platform)
+    except CatalogError as error:
+        problem = str(error)
+    scene = Scene(
+        id=str(item["id"]),
+        collection=item.get("collection"),
+        platform=identity.platform,
+        time=candidate.time,
+        day=candidate.day,
+        overpass="",
+        rank=identity.rank,
+        footprint=geojson(candidate.footprint),
+        crs=layout.crs,
+        transform=layout.transform,
+        shape=layout.shape,
+        cloud_cover=candidate.cloud_cover,
+        assets=assets,
+        source=found.source and unsigned(found.source),
+    )
+    stamp = item["properties"].get("updated") or item["properties"].get("created") or ""
+    # The id and an href break ties, so that the order of a server's pages decides nothing.
+    version = (identity.version, str(stamp), scene.id, *(a.href for a in assets.values()))
+    same_view = (scene.platform, scene.time, candidate.footprint.normalize().wkb)
+    acquisition = identity.acquisition or same_view
+    return Match(scene, acquisition, version, identity.track, candidate.is_period, problem)

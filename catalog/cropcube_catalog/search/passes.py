@@ -1,0 +1,64 @@
+"""From matching items to observations: one version of each scene, grouped by pass."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from cropcube_catalog.scenes import Scene
+
+# A satellite needs about 100 minutes to come round, and days to fly the same track again.
+_GAP_WITHOUT_TRACK = timedelta(minutes=20)
+_GAP_ON_TRACK = timedelta(hours=12)
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A scene whose overpass is still open."""
+
+    scene: Scene
+    acquisition: Hashable
+    version: tuple[str, ...]
+    track: str | None
+    is_period: bool
+    problem: str | None
+    """Why it cannot be read, which matters only if no newer version replaces it."""
+
+
+def newest(matches: Iterable[Match]) -> list[Match]:
+    """The latest version of each item and of each acquisition."""
+    by_id = _latest(matches, lambda match: (match.scene.id, match.scene.day))
+    return _latest(by_id, lambda match: match.acquisition)
+
+
+def _latest(matches: Iterable[Match], key: Callable[[Match], Hashable]) -> list[Match]:
+    kept: dict[Hashable, Match] = {}
+    for match in matches:
+        other = kept.setdefault(key(match), match)
+        if match.version > other.version:
+            kept[key(match)] = match
+    return list(kept.values())
+
+
+def in_passes(matches: Iterable[Match]) -> list[Scene]:
+    """Scenes with their overpass, ordered by day, overpass, rank and id.
+
+    A pass takes the day of its first scene, so it stays whole across the date line too.
+    """
+    scenes: list[Scene] = []
+    last: dict[tuple[str, str | None], Scene] = {}
+    passes = Counter[str]()
+    for match in sorted(matches, key=lambda match: (match.scene.time, match.scene.id)):
+        scene, orbit = match.scene, (match.scene.platform, match.track)
+        key = "/".join(filter(None, (*orbit, scene.day.isoformat())))
+        before, gap = last.get(orbit), _GAP_ON_TRACK if match.track else _GAP_WITHOUT_TRACK
+        if match.is_period:
+            scene = replace(scene, overpass=key)
+        elif before and scene.time - before.time < gap:
+            scene = replace(scene, overpass=before.overpass, day=before.day)
+        else:
+            passes[key] += 1
+            scene = replace(scene, overpass=key if passes[key] == 1 else f"{key}/{passes[key]}")
+        last[orbit] = scene
+        scenes.append(scene)
+    return sorted(scenes, key=lambda scene: (scene.day, scene.overpass, scene.rank, scene.id))

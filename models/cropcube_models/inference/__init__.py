@@ -1,0 +1,1 @@
+"""Running a trained network over rasters, window by window."""

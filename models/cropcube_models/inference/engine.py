@@ -1,0 +1,149 @@
+"""The inference engine: stored pixels in, classes and confidence out."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cropcube_models.devices import DTYPES, choose_device, choose_precision, keep_freed_memory
+from cropcube_models.errors import ModelError
+from cropcube_models.features import channel_count, features, standardising
+from cropcube_models.inference.fusion import fuse
+from cropcube_models.inference.windows import (
+    relative_to,
+    round_up,
+    split,
+    whole,
+    window_shape,
+    with_halo,
+)
+from cropcube_models.networks import architecture_named
+from cropcube_models.pixels import Pixels, Window
+from cropcube_models.spec import read_spec
+from cropcube_models.weights import load_network
+
+_GPU_WINDOW = 2048
+_STRIP_VALUES = 2**19  # float32 features of this many values stay in a core's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Classes from 1 and the chosen class's probability in percent, (y, x); 0 where no data."""
+
+    classes: NDArray[np.uint8]
+    confidence: NDArray[np.uint8]
+
+
+class Predictor:
+    """A loaded model. Several threads may call `predict`; their forward passes take turns.
+
+    `threads` sets torch's thread count for the whole process. Raises ModelError for a bad model
+    folder, device or precision.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        device: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        self.spec = read_spec(folder)
+        self._device = choose_device(device)
+        self.device = str(self._device)
+        self.precision = choose_precision(precision, self._device)
+        if threads is not None:
+            if threads < 1:
+                raise ModelError(f"Inference cannot run on {threads} threads; give 1 or more.")
+            torch.set_num_threads(threads)
+        keep_freed_memory()
+        self._network = load_network(folder, self.spec)
+        fuse(self._network, self._device, DTYPES[self.precision])
+        self._lock = threading.Lock()
+        self._window = architecture_named(self.spec.arch).window
+        if self._device.type == "cuda":
+            self._window = _GPU_WINDOW
+            if self.precision == "float32":
+                # Otherwise cuDNN rounds to ten bits, and maps differ from the CPU's.
+                torch.backends.cudnn.allow_tf32 = False
+
+    def predict(self, pixels: Pixels, core: Window | None = None) -> Prediction:
+        """Map `core`, or all of `pixels`, whose bands are in the model's order.
+
+        Pixels outside `core` serve as context. For a tile of a larger grid, read the window that
+        `with_halo` gives. Raises ModelError for the wrong number of periods or bands.
+        """
+        spec = self.spec
+        pixels.require(len(spec.inputs.periods), len(spec.inputs.bands))
+        core = _explicit(core or whole(pixels.shape), pixels.shape)
+        classes = np.zeros(window_shape(core), np.uint8)
+        confidence = np.zeros_like(classes)
+        for part in split(core, self._window, spec.stride):
+            context, inside = with_halo(part, pixels.shape, spec.halo, spec.stride)
+            window = pixels.crop(context)
+            valid = window.valid()
+            has_data = valid[:, inside[0], inside[1]].any(axis=0)
+            if not has_data.any():
+                continue
+            with torch.inference_mode():
+                x = self._features(window, valid)
+                with self._lock:
+                    logits = self._network(x, inside)
+                del x
+                best, percent = decide(logits[0])
+            place = relative_to(part, core)
+            np.multiply(best, has_data, out=classes[place])
+            np.multiply(percent, has_data, out=confidence[place])
+        return Prediction(classes, confidence)
+
+    def _features(self, pixels: Pixels, valid: NDArray[np.bool_]) -> Tensor:
+        """Channels-last, and padded with missing pixels to the stride at the bottom and right."""
+        rows, columns = pixels.shape
+        channels, stride = channel_count(self.spec.inputs), self.spec.stride
+        x = torch.empty(
+            (1, channels, round_up(rows, stride), round_up(columns, stride)),
+            dtype=DTYPES[self.precision],
+            device=self._device,
+            memory_format=torch.channels_last,
+        )
+        x[:, :, rows:] = 0
+        x[:, :, :, columns:] = 0
+        gain, bias = self._tensor(standardising(pixels, self.spec.normalisation))
+        step = rows if x.is_cuda else max(_STRIP_VALUES // (channels * columns), 1)
+        for top in range(0, rows, step):
+            strip = slice(top, min(top + step, rows))
+            values, present = pixels.values[None, :, :, strip], valid[None, :, strip]
+            x[:, :, strip, :columns] = features(
+                self._tensor(values), self._tensor(present), gain, bias
+            )
+        return x
+
+    def _tensor(self, array: NDArray[np.generic]) -> Tensor:
+        # torch takes neither read-only memory, negative strides nor a foreign byte order.
+        if not array.flags.writeable or min(array.strides) < 0 or not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="), order="C")
+        return torch.from_numpy(array).to(self._device)
+
+
+def decide(logits: Tensor) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """The likeliest class, from 1, and its probability in percent. Overwrites (class, y, x)."""
+    logits -= logits.amax(dim=0)
+    # Plane by plane, because argmax across the first axis is not vectorised.
+    best = torch.ones(logits.shape[1:], dtype=torch.uint8, device=logits.device)
+    undecided = torch.ones_like(best)
+    for plane in logits[:-1]:
+        undecided &= plane.signbit().view(torch.uint8)
+        best += undecided
+    percent = logits.exp_().sum(dim=0).reciprocal_().mul_(100).round_().clamp_(min=1)
+    return best.cpu().numpy(), percent.to(torch.uint8).cpu().numpy()
+
+
+def _explicit(window: Window, shape: tuple[int, int]) -> Window:
+    rows, columns = (
+        slice(*part.indices(size)[:2]) for part, size in zip(window, shape, strict=True)
+    )
+    return rows, columns

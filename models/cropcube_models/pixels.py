@@ -1,0 +1,70 @@
+"""Imagery as it is stored, with what it takes to read it as reflectance."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cropcube_models.errors import ModelError
+
+Window = tuple[slice, slice]
+"""Rows and columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """`values` is (period, band, y, x) in any numeric type; reflectance is value * scale + offset.
+
+    `scale` and `offset` have one entry a band. `nodata`, NaN and infinities are missing.
+    """
+
+    values: NDArray[Any]
+    scale: tuple[float, ...]
+    offset: tuple[float, ...]
+    nodata: float | None
+
+    def __post_init__(self) -> None:
+        if self.values.ndim != 4 or self.values.dtype.kind not in "iuf":
+            raise ModelError(
+                f"The pixels are {self.values.dtype} of shape {self.values.shape}; "
+                "give real numbers arranged as (period, band, y, x)."
+            )
+        if not len(self.scale) == len(self.offset) == self.values.shape[1]:
+            raise ModelError(
+                f"The pixels have {self.values.shape[1]} bands, {len(self.scale)} scales and "
+                f"{len(self.offset)} offsets; give one scale and one offset for each band."
+            )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return self.values.shape[2], self.values.shape[3]
+
+    def crop(self, window: Window) -> Self:
+        """A view of part of the image."""
+        return replace(self, values=self.values[:, :, window[0], window[1]])
+
+    def valid(self) -> NDArray[np.bool_]:
+        """(period, y, x): true where the period has every band."""
+        valid = np.ones((len(self.values), *self.shape), bool)
+        is_float = self.values.dtype.kind == "f"
+        nodata = None if self.nodata is None else float(self.nodata)
+        if nodata is not None and not is_float:
+            # A whole number is compared in the stored type, without converting every pixel.
+            nodata = int(nodata) if nodata.is_integer() else None
+        for band in self.values.swapaxes(0, 1):
+            if is_float:
+                valid &= np.isfinite(band)
+            if nodata is not None:
+                with np.errstate(over="ignore"):  # float32 rasters may declare float64's minimum
+                    valid &= band != nodata
+        return valid
+
+    def require(self, periods: int, bands: int) -> None:
+        """Raise ModelError unless there are this many periods and bands."""
+        if self.values.shape[:2] != (periods, bands):
+            raise ModelError(
+                f"The model takes {periods} period(s) of {bands} band(s) but the imagery has "
+                f"{self.values.shape[0]} of {self.values.shape[1]}; give imagery that matches."
+            )

@@ -1,0 +1,1 @@
+"""Results as a STAC 1.1 catalog."""

@@ -7,9 +7,14 @@ from urllib.parse import unquote, urljoin, urlsplit, urlunsplit
 from cropcube_catalog.errors import CatalogError
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
-# One of these marks the whole query as a credential: Azure, S3, Google, CloudFront, API keys.
 _SECRET = re.compile(
-    r"(?:^|&)(?:sig|[\w-]*(?:signature|token|credential|secret|password|auth|key))=", re.IGNORECASE
+    r"sig|[\w-]*(?:signature|token|credential|secret|password|auth|api_?key|[-_]key)", re.IGNORECASE
+)
+# What accompanies a signature at Azure, S3, Google and CloudFront, and changes with each one.
+_COMPANION = re.compile(
+    r"s(?:[teprvis]|ip|pr|rt|dd|es|cid|[aku]oid|ktid|k[tesv])|rsc[cdelt]"
+    r"|x-(?:amz|goog)-.*|expires|policy|key-pair-id|\w*access(?:key)?id",
+    re.IGNORECASE,
 )
 
 
@@ -22,12 +27,21 @@ def is_web(href: str) -> bool:
 
 
 def unsigned(href: str) -> str:
-    """The href without its password, and without its query if that holds a signature or key."""
+    """The href without its password, signature or key. Other parameters may name the file."""
     if not is_web(href) or ("?" not in href and "@" not in href):
         return href
     parts = urlsplit(href)
-    query = "" if _SECRET.search(parts.query) else parts.query
+    query, _ = split_query(parts.query)
     return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query))
+
+
+def split_query(query: str) -> tuple[str, str]:
+    """A URL's query as its ordinary parameters and its credentials."""
+    pairs = [(pair.partition("=")[0], pair) for pair in query.split("&")]
+    if not any(_SECRET.fullmatch(name) for name, _ in pairs):
+        return query, ""
+    secret = [pair for name, pair in pairs if _SECRET.fullmatch(name) or _COMPANION.fullmatch(name)]
+    return "&".join(pair for _, pair in pairs if pair not in secret), "&".join(secret)
 
 
 def without_secrets(text: str) -> str:

@@ -21,7 +21,9 @@ from cropcube_catalog.hrefs import is_web, unsigned, without_secrets
 T = TypeVar("T")
 
 _AT_ONCE = 10  # requests that one get_ranges call has in flight
-_RENEWALS = 8  # other threads can use up a new token before this one gets to it
+_RENEWALS = 3
+_REFUSED = (401, 403)
+_MAY_WANT_SIGNATURE = (400, 401, 403, 404, 409)  # Azure hides private files behind the last two
 _log = logging.getLogger(__name__)
 
 
@@ -36,6 +38,10 @@ class _Failure(NamedTuple):
 
 class _RangeIgnoredError(Exception):
     """The server answered a request for a range with the whole file."""
+
+
+class _TokenRefusedError(AssetError):
+    """New tokens did not help."""
 
 
 @dataclass(frozen=True)
@@ -67,15 +73,21 @@ class RemoteFile:
             return whole[:n], len(whole)
 
     def read(self) -> bytes:
-        return self._request(lambda store, path: bytes(store.get(path).bytes()))
+        return self._request(_get_whole)
 
     def _read_group(self, spans: Sequence[tuple[int, int]]) -> list[memoryview]:
-        return self._request(partial(_get_spans, spans))
+        try:
+            return self._request(partial(_get_spans, spans))
+        except _TokenRefusedError:
+            if len(spans) == 1:
+                raise
+        # One refusal fails the whole group, so a token may not last for all of it.
+        return [part for span in spans for part in self._read_group([span])]
 
     def _request(self, get: Callable[[Store, str], T]) -> T:
         """obstore retries each request on 429, 5xx and timeouts. This adds what it cannot."""
         container = tokens.container_of(self.href, self.catalog)
-        token = tokens.token_for(container) if container else None
+        token = tokens.shared_token(container) if container else None
         url = signatures.known(self.href, self.catalog)
         cuts = refusals = 0
         while True:
@@ -85,6 +97,8 @@ class RemoteFile:
                 return get(*locate(url, self.requester_pays))
             except (BaseError, OSError, ValueError) as error:
                 failure = _failure(error)
+            except EOFError:
+                failure = _Failure(None, "the answer was cut off", True, False)
             # From here on no exception is being handled, so none is chained to ours.
             if failure.ignores_range:
                 _warn_of_whole_files(urlsplit(unsigned(self.href)).netloc)
@@ -92,13 +106,14 @@ class RemoteFile:
             if failure.cut_off and cuts < retries.retry_limit():
                 time.sleep(retries.backoff(cuts))
                 cuts += 1
-            elif container and failure.status in (401, 403) and refusals < _RENEWALS:
-                if refusals > 1:
-                    time.sleep(retries.backoff(0))
-                token = tokens.token_for(container, refused=token)
+            elif container and failure.status in _REFUSED and refusals < _RENEWALS:
+                token = (
+                    tokens.own_token(container)
+                    if refusals
+                    else tokens.shared_token(container, token)
+                )
                 refusals += 1
-            # Azure answers 404 or 409 to an unsigned request for a private file.
-            elif not container and failure.status in (401, 403, 404, 409) and not refusals:
+            elif not container and failure.status in _MAY_WANT_SIGNATURE and not refusals:
                 refused, url = url, signatures.looked_up(self.href, self.catalog, url)
                 refusals += 1
                 if url == refused:
@@ -107,10 +122,13 @@ class RemoteFile:
                 raise self._error(failure)
 
     def _error(self, failure: _Failure) -> AssetError:
-        if failure.status in (401, 403):
-            signed_here = tokens.container_of(self.href, self.catalog)
-            fix = "new tokens were refused too, so try again later"
-            fix = fix if signed_here else advice_on_refusal(self.href)
+        opening = f"{unsigned(self.href)} cannot be read ({failure.cause})"
+        if failure.status in _REFUSED and tokens.container_of(self.href, self.catalog):
+            return _TokenRefusedError(
+                f"{opening}; new tokens were refused too, so try again later."
+            )
+        if failure.status in _REFUSED:
+            fix = advice_on_refusal(self.href)
         elif failure.status in (404, 410):
             fix = "search again, or exclude its scene"
         elif failure.status == 416:
@@ -119,7 +137,16 @@ class RemoteFile:
             fix = "check the network, and the storage's account, region and endpoint"
         else:
             fix = "check the network, or try again later"
-        return AssetError(f"{unsigned(self.href)} cannot be read ({failure.cause}); {fix}.")
+        return AssetError(f"{opening}; {fix}.")
+
+
+def _get_whole(store: Store, path: str) -> bytes:
+    result = store.get(path)
+    size, content = result.meta["size"], bytes(result.bytes())
+    # obstore resumes a broken body with a range, and a server may answer that from the start.
+    if len(content) != size:
+        raise EOFError
+    return content
 
 
 def _get_spans(spans: Sequence[tuple[int, int]], store: Store, path: str) -> list[memoryview]:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from cropcube_catalog.documents import links_of, walk
 from cropcube_catalog.errors import CatalogError
-from cropcube_catalog.hrefs import is_web, resolve, unsigned
+from cropcube_catalog.hrefs import is_web, resolve, split_query, unsigned
 from cropcube_catalog.providers import provider_of
 
 _REREAD_AFTER = 30  # seconds; keeps many missing files from walking the catalog once each
@@ -33,7 +33,7 @@ def inherited(href: str, catalog: str) -> str:
     parts, own, bare = urlsplit(href), urlsplit(catalog), urlsplit(unsigned(catalog))
     if parts[:2] != bare[:2]:
         return href
-    query = "&".join(filter(None, (parts.query, "" if bare.query else own.query)))
+    query = "&".join(filter(None, (parts.query, split_query(own.query)[1])))
     return parts._replace(netloc=own.netloc, query=query).geturl()
 
 

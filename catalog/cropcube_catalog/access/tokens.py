@@ -37,14 +37,23 @@ def container_of(href: str, catalog: str) -> str | None:
     return None
 
 
-def token_for(container: str, refused: str | None = None) -> str:
+def shared_token(container: str, refused: str | None = None) -> str:
     """A token as a URL query. Threads that were all refused one token share its replacement."""
-    url = f"{os.environ.get('PC_SDK_SAS_URL', _SERVICE).rstrip('/')}/{container}"
+    url = _service_url(container)
     with _lock:
         token = _tokens.get(url)
         if token is None or token.query == refused or time.time() >= token.renew_at:
             token = _tokens[url] = _request(url)
         return token.query
+
+
+def own_token(container: str) -> str:
+    """A token that no other thread has used."""
+    return _request(_service_url(container)).query
+
+
+def _service_url(container: str) -> str:
+    return f"{os.environ.get('PC_SDK_SAS_URL', _SERVICE).rstrip('/')}/{container}"
 
 
 def _request(url: str) -> _Token:

@@ -114,7 +114,7 @@ def _states(rule: Quality) -> NDArray[np.uint8]:
         return np.isin(codes, [value & 0xFFFF for value in values])
 
     def any_set(bits: tuple[int, ...]) -> NDArray[np.bool_]:
-        return np.not_equal(codes & sum(1 << bit for bit in set(bits)), 0)
+        return (codes & sum(1 << bit for bit in set(bits))).astype(np.bool_)
 
     clear = ~any_set(rule.unset_bits)
     for field in rule.fields:

@@ -66,12 +66,15 @@ def _href(found: Found, key: str, query: Query, from_api: bool) -> str:
             "requester_pays = true to have your AWS account billed, or use planetary-computer."
         )
     bare = unsigned(href)
-    if from_api and unsigned(asset["href"]) != asset["href"]:
-        if not container_of(bare, query.catalog):
-            raise CatalogError(
-                f"The API signed asset {key} of item {item['id']}, and signatures are never "
-                "stored; save the search as an ItemCollection and use that file as the catalog."
-            )
+    if (
+        from_api
+        and unsigned(asset["href"]) != asset["href"]
+        and not container_of(bare, query.catalog)
+    ):
+        raise CatalogError(
+            f"The API signed asset {key} of item {item['id']}, and signatures are never "
+            "stored; save the search as an ItemCollection and use that file as the catalog."
+        )
     return bare
 
 

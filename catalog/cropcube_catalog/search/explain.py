@@ -49,7 +49,7 @@ def _ask_api(source: Source, area: BaseGeometry) -> str:
 
 def _reason(items: Iterable[Found], query: Query, area: BaseGeometry, complete: bool = True) -> str:
     by_filter: dict[str | None, list[Candidate]] = defaultdict(list)
-    collections, keys, excluded = set(), set(), 0
+    collections, keys, excluded = set[str](), set[str](), 0
     for found, candidate, failed in sift(items, query, area):
         if candidate:
             by_filter[failed].append(candidate)

@@ -136,7 +136,7 @@ def decide(logits: Tensor) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     best = torch.ones(logits.shape[1:], dtype=torch.uint8, device=logits.device)
     undecided = torch.ones_like(best)
     for plane in logits[:-1]:
-        undecided &= plane.signbit().view(torch.uint8)
+        undecided &= (plane < 0).view(torch.uint8)
         best += undecided
     percent = logits.exp_().sum(dim=0).reciprocal_().mul_(100).round_().clamp_(min=1)
     return best.cpu().numpy(), percent.to(torch.uint8).cpu().numpy()

@@ -42,9 +42,8 @@ class OneDnnConv(FoldedConv):
         convolve = torch.ops.mkldnn._convolution_pointwise
         x = x.contiguous(memory_format=torch.channels_last)
         conv = (self.weight, self.bias, *self.geometry)
-        y: Tensor
         if addend is None:
-            y = convolve(x, *conv, "relu" if self.relu else "none", [], "")
+            y: Tensor = convolve(x, *conv, "relu" if self.relu else "none", [], "")
         else:
             y = convolve.binary(x, addend, *conv, "add", 1.0, "relu" if self.relu else None, [], "")
         return y

@@ -51,7 +51,7 @@ class Optimiser:
 def orthogonalise(matrix: Tensor, dtype: torch.dtype) -> Tensor:
     """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
     tall = matrix.shape[0] > matrix.shape[1]
-    x = (matrix / (matrix.norm() + 1e-12)).to(dtype)
+    x: Tensor = (matrix / (matrix.norm() + 1e-12)).to(dtype)
     x = x.T if tall else x
     for _ in range(5):
         gram = x @ x.T

@@ -1,0 +1,63 @@
+"""Time whole commands, with everything that they start."""
+
+import resource
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall: float  # seconds
+    cpu: float  # seconds, over all processes
+    memory: int  # bytes: the peak of the sum of the processes' resident sets
+
+
+def measure(command: Sequence[str], folder: Path) -> Usage:
+    """Run a command in a folder.
+
+    Raises:
+        RuntimeError: The command failed. The message ends with what it printed last.
+    """
+    cpu_by_process: dict[int, float] = {}
+    memory, reaped_before = 0, _reaped_cpu()
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        with psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT) as process:
+            status = None
+            while status is None:
+                memory = max(memory, _sample(process, cpu_by_process))
+                with suppress(psutil.TimeoutExpired):
+                    status = process.wait(_POLL_SECONDS)
+        wall = time.perf_counter() - start
+        if status:
+            log.seek(0)
+            raise RuntimeError(f"{' '.join(command)} ended with {status}:\n{log.read()[-3000:]}")
+    # The kernel's total misses workers that nobody waited for; sampling misses their last moments.
+    cpu = max(_reaped_cpu() - reaped_before, sum(cpu_by_process.values()))
+    return Usage(wall, cpu, memory)
+
+
+def _reaped_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _sample(root: psutil.Process, cpu_by_process: dict[int, float]) -> int:
+    """Note each process's CPU time so far, and return the tree's resident memory."""
+    memory = 0
+    with suppress(psutil.NoSuchProcess):
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess), process.oneshot():
+                times = process.cpu_times()
+                cpu_by_process[process.pid] = times.user + times.system
+                memory += process.memory_info().rss
+    return memory

@@ -15,7 +15,7 @@ class Asset:
     href: str
     """An absolute local path or URL, never signed."""
     shift: int = 0
-    """Added to stored values that are valid and not fill, to reach the profile's scaling."""
+    """Added to stored values that are not fill, to reach the profile's scaling."""
 
     def to_json(self) -> Json:
         return {"href": self.href, "shift": self.shift}

@@ -73,7 +73,7 @@ class RemoteFile:
             return whole[:n], len(whole)
 
     def read(self) -> bytes:
-        return self._request(_get_whole)
+        return self._request(lambda store, path: bytes(store.get(path).bytes()), ranged=False)
 
     def _read_group(self, spans: Sequence[tuple[int, int]]) -> list[memoryview]:
         try:
@@ -84,7 +84,7 @@ class RemoteFile:
         # One refusal fails the whole group, so a token may not last for all of it.
         return [part for span in spans for part in self._read_group([span])]
 
-    def _request(self, get: Callable[[Store, str], T]) -> T:
+    def _request(self, get: Callable[[Store, str], T], ranged: bool = True) -> T:
         """obstore retries each request on 429, 5xx and timeouts. This adds what it cannot."""
         container = tokens.container_of(self.href, self.catalog)
         token = tokens.shared_token(container) if container else None
@@ -97,13 +97,12 @@ class RemoteFile:
                 return get(*locate(url, self.requester_pays))
             except (BaseError, OSError, ValueError) as error:
                 failure = _failure(error)
-            except EOFError:
-                failure = _Failure(None, "the answer was cut off", True, False)
             # From here on no exception is being handled, so none is chained to ours.
-            if failure.ignores_range:
+            if failure.ignores_range and ranged:
                 _warn_of_whole_files(urlsplit(unsigned(self.href)).netloc)
                 raise _RangeIgnoredError
-            if failure.cut_off and cuts < retries.retry_limit():
+            # obstore resumes a whole file that broke off with a range, which may be ignored.
+            if (failure.cut_off or failure.ignores_range) and cuts < retries.retry_limit():
                 time.sleep(retries.backoff(cuts))
                 cuts += 1
             elif container and failure.status in _REFUSED and refusals < _RENEWALS:
@@ -140,15 +139,6 @@ class RemoteFile:
         return AssetError(f"{opening}; {fix}.")
 
 
-def _get_whole(store: Store, path: str) -> bytes:
-    result = store.get(path)
-    size, content = result.meta["size"], bytes(result.bytes())
-    # obstore resumes a broken body with a range, and a server may answer that from the start.
-    if len(content) != size:
-        raise EOFError
-    return content
-
-
 def _get_spans(spans: Sequence[tuple[int, int]], store: Store, path: str) -> list[memoryview]:
     starts, ends = zip(*spans, strict=True)
     return [memoryview(b) for b in store.get_ranges(path, starts=starts, ends=ends, coalesce=0)]
@@ -160,16 +150,17 @@ def _failure(error: Exception) -> _Failure:
     match = re.search(r"status code: (\d{3})", summary)
     status = int(match[1]) if match else None
     ignores_range = "RangeNotSupported" in text or "NotPartial" in text
-    # Once a request has failed for good, obstore names its method; a body that broke off has none.
-    cut_off = status is None and "HttpError" in text and "Error performing" not in summary
+    # obstore retries a request that fails to start, but not every answer that breaks off.
+    gave_up_early = "kind: Body" in text or "retries: 0," in text or "RetryError" not in text
+    cut_off = status is None and "HttpError" in text and gave_up_early
     if status:
         cause = f"HTTP {status}"
     elif "Timeout" in text or "TimedOut" in text:
         cause = "it timed out"
-    elif cut_off:
-        cause = "the answer was cut off"
+    elif "kind: Connect" in text:
+        cause = "no connection"
     else:
-        cause = "no connection" if "kind: Connect" in text else summary[:200]
+        cause = "the answer was cut off" if cut_off or ignores_range else summary[:200]
     return _Failure(status, cause, cut_off, ignores_range)
 
 

@@ -45,7 +45,8 @@ def known(href: str, catalog: str) -> str:
 
 def looked_up(href: str, catalog: str, refused: str) -> str:
     """The href as the catalog signs it now."""
-    if not is_web(href) or provider_of(catalog):
+    is_raster = unsigned(catalog).lower().endswith((".tif", ".tiff"))
+    if not is_web(href) or provider_of(catalog) or is_raster:
         return refused
     with _lock:
         signed = _catalogs.get(catalog)

@@ -1,6 +1,7 @@
 """The obstore client for a URL, made once per process."""
 
 import os
+import threading
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -43,6 +44,7 @@ _CREDENTIALS = {
     ),
 }
 _GCLOUD_LOGIN = "~/.config/gcloud/application_default_credentials.json"
+_lock = threading.Lock()  # or every thread would make a client of its own at the start
 
 
 def locate(url: str, requester_pays: bool) -> tuple[Store, str]:
@@ -52,7 +54,8 @@ def locate(url: str, requester_pays: bool) -> tuple[Store, str]:
     if is_web(url):
         parts = urlsplit(url)
         origin = parts._replace(path="", fragment="").geturl()
-        return _web_store(origin, token, os.getpid()), unquote(parts.path).lstrip("/")
+        with _lock:
+            return _web_store(origin, token, os.getpid()), unquote(parts.path).lstrip("/")
     scheme, _, rest = url.partition("://")
     if scheme not in _CREDENTIALS:
         raise AssetError(
@@ -60,7 +63,8 @@ def locate(url: str, requester_pays: bool) -> tuple[Store, str]:
             "http://, https://, s3://, gs:// or az://."
         )
     bucket, _, path = rest.partition("/")
-    return _bucket_store(scheme, bucket, requester_pays, os.getpid()), path
+    with _lock:
+        return _bucket_store(scheme, bucket, requester_pays, os.getpid()), path
 
 
 def advice_on_refusal(url: str) -> str:

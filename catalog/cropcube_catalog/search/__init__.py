@@ -76,7 +76,8 @@ def _match(candidate: Candidate, query: Query, from_api: bool) -> Match:
     )
     stamp = item["properties"].get("updated") or item["properties"].get("created") or ""
     # The id and an href break ties, so that the order of a server's pages decides nothing.
-    version = (identity.version, str(stamp), scene.id, *(a.href for a in assets.values()))
+    hrefs = (asset.href for asset in assets.values())
+    version = (identity.version, "" if problem else "usable", str(stamp), scene.id, *hrefs)
     same_view = (scene.platform, scene.time, candidate.footprint.normalize().wkb)
     acquisition = identity.acquisition or same_view
     return Match(scene, acquisition, version, identity.track, candidate.is_period, problem)

@@ -108,6 +108,7 @@ def _sentinel_2(item: Json) -> Identity:
         track=f"{int(orbit):03d}" if orbit else None,
         rank=9999 - baseline,
         shift=0 if baseline >= 400 else BASELINE_SHIFT,
+        foreign="L1C" in names,
         flaw=flaw,
     )
 

@@ -14,10 +14,8 @@ def equal_share(ours: Path, theirs: Path) -> float:
     Raises:
         ValueError: The two are not on the same grid.
     """
-    first, second = (
-        xr.open_zarr(path, mask_and_scale=False, consolidated=False, chunks=None)
-        for path in (ours, theirs)
-    )
+    first = xr.open_zarr(ours, mask_and_scale=False, chunks=None)
+    second = xr.open_zarr(theirs, mask_and_scale=False, chunks=None, consolidated=False)
     equal = total = 0
     for name, other in second.data_vars.items():
         mine = first[name]

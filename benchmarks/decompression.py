@@ -16,9 +16,10 @@ def decompression_seconds(catalog: Path) -> float:
             path = catalog.parent / asset["href"]
             with tifffile.TiffFile(path) as file:
                 page = file.pages.first
-                segments = file.filehandle.read_segments(page.dataoffsets, page.databytecounts)
-                blocks = [block for block, _ in segments if block]
+                spans = list(zip(page.dataoffsets, page.databytecounts, strict=True))
                 target = bytearray(page.tilelength * page.tilewidth * page.bitspersample // 8)
+            content = path.read_bytes()
+            blocks = [content[offset : offset + length] for offset, length in spans]
             start = time.process_time()
             for block in blocks:
                 imagecodecs.deflate_decode(block, out=target)

@@ -1,1 +1,36 @@
-"""Crop maps from satellite archives."""
+"""Crop maps from satellite archives. Each command of the command line is a function here.
+
+The functions load on first use, so importing cropcube costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cropcube.errors import CropcubeError, InputError
+
+if TYPE_CHECKING:
+    from cropcube.commands.assess import assess
+    from cropcube.commands.demo import demo
+    from cropcube.commands.plan import plan
+    from cropcube.commands.predict import predict
+    from cropcube.commands.run import run
+    from cropcube.commands.status import status
+    from cropcube.commands.train import train
+
+__all__ = [
+    "CropcubeError",
+    "InputError",
+    "assess",
+    "demo",
+    "plan",
+    "predict",
+    "run",
+    "status",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'cropcube' has no attribute {name!r}")
+    return getattr(import_module(f"cropcube.commands.{name}"), name)

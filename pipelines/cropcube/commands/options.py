@@ -1,0 +1,50 @@
+"""Arguments that several commands take, as people type them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cropcube.errors import InputError
+from cropcube.job.periods import parse_season
+from cropcube_models.classes import ClassScheme, custom_scheme, scheme_named
+
+Paths = str | Path | Sequence[str | Path]
+Periods = str | Sequence[Sequence[str]]
+
+
+def path_list(paths: Paths) -> list[Path]:
+    listed = [paths] if isinstance(paths, str | Path) else paths
+    return [Path(path).expanduser().absolute() for path in listed]
+
+
+def dated(periods: Periods | None) -> list[tuple[str, str]] | None:
+    """MM-DD pairs, from pairs or from text such as `04-01/06-20,07-01/10-15` or `05-27,08-10`."""
+    if periods is None:
+        return None
+    if isinstance(periods, str):
+        spans = (re.split(r"/|:|\.\.| to ", span) for span in re.split(r"[,;]", periods))
+        periods = [days * 2 if len(days) == 1 else days for days in spans]
+    # A raster's dates are often at hand in full, and its year is no part of a model's inputs.
+    pairs = [[re.sub(r"^\s*\d{4}-", "", day) for day in pair] for pair in periods]
+    try:
+        return [(str(start), str(end)) for start, end in parse_season(pairs)]
+    except ValueError as error:
+        raise InputError(f"periods (such as 04-01/06-20,07-01/10-15): {error}") from None
+
+
+def class_scheme(classes: str | Mapping[str, Sequence[int]]) -> ClassScheme:
+    """A built-in scheme, or one such as `corn=1,wheat=22+23+24,other=` (empty takes the rest)."""
+    if not isinstance(classes, str):
+        return custom_scheme(classes)
+    if "=" not in classes:
+        return scheme_named(classes.strip().lower())
+    try:
+        pairs = [part.split("=") for part in classes.split(",")]
+        codes = {
+            name.strip(): [int(c) for c in text.split("+") if c.strip()] for name, text in pairs
+        }
+    except ValueError:
+        raise InputError(
+            f"write classes as in corn=1,wheat=22+23+24,other= (not {classes})"
+        ) from None
+    return custom_scheme(codes)

@@ -1,0 +1,87 @@
+"""`cropcube plan`: what a job would read and write, without reading a pixel."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from cropcube.errors import as_input_error
+from cropcube.job.load import load_job
+from cropcube.job.sites import SiteYear
+from cropcube.reading.sampler import passes_of
+from cropcube.results import Gap, PlanResult, StackEstimate
+from cropcube.space.grid import crs_of, pixel_metres, shape_of
+from cropcube.space.windows import Window
+from cropcube.steps.observations import STACK_BYTES, FromScenes
+from cropcube.steps.planning import Stack, plan_job
+from cropcube.steps.scenes import SceneList, footprint
+
+_COMPRESSION = 1.4  # of 16-bit reflectance under DEFLATE
+_BLOCK = 256  # source pixels; a tile reads about one block more than its own width
+_WORKING_BYTES = 40  # for each pixel of a tile: index maps, a canvas and a reducer's results
+_SMALLEST_GAP = 0.005
+
+
+@as_input_error()
+def plan(job: str | Path, *, refresh: bool = False) -> PlanResult:
+    """Search, check the job as a run would, and estimate its cost. Nothing is written."""
+    planned = plan_job(
+        load_job(job), lambda query, folder: SceneList.find(query, folder, refresh=refresh)
+    )
+    planned.check()
+    return PlanResult(
+        planned.job.name,
+        planned.output,
+        [_estimate(site.unit, stack) for site in planned.sites for stack in site.stacks],
+        {name: [s.unit.title for s in planned.trained_sites(name)] for name in planned.job.models},
+        [site.unit.title for site in planned.mapped_sites],
+    )
+
+
+def _estimate(unit: SiteYear, stack: Stack) -> StackEstimate:
+    layout, grid, region = stack.output.store.layout, unit.area.grid, unit.area.covered.simplify(4)
+    shapely.prepare(region)
+    scenes = passes = deepest = 0
+    read_bytes, gaps = 0.0, []
+    for found, layer in zip(stack.scene_lists, stack.output.tasks[0].layers, strict=True):
+        used, product = found.within(layout.periods), found.query.product
+        scenes, passes = scenes + len(used), passes + len(passes_of(used))
+        outlines = np.array([footprint(scene, grid) for scene in used])
+        crossing = ~shapely.covers(region, outlines)
+        outlines[crossing] = shapely.intersection(outlines[crossing], region)
+        if isinstance(layer.source, FromScenes):
+            ratio = pixel_metres(grid) / product.resolution
+            source_pixels = shapely.area(outlines).sum() * (ratio + _BLOCK / layout.tile) ** 2
+            depth = sum(np.dtype(band.dtype).itemsize for band in layer.bands.values())
+            read_bytes += source_pixels * depth / _COMPRESSION
+        gaps += _gaps(found, stack, outlines, region)
+        in_period = (passes_of(s for s in used if s.day in period) for period in layout.periods)
+        deepest = max(deepest, *map(len, in_period))
+    tile = Window(0, 0, min(layout.tile, grid.height), min(layout.tile, grid.width))
+    memory = tile.size * (layout.bytes_a_pixel + _WORKING_BYTES)
+    return StackEstimate(
+        step=stack.step,
+        title=unit.title,
+        crs=crs_of(grid),
+        shape=shape_of(grid),
+        scenes=scenes,
+        passes=passes,
+        tile_size=layout.tile,
+        tiles=len(stack.output.tasks),
+        tiles_left=len(stack.output.pending()),
+        read_bytes=round(read_bytes),
+        memory_bytes=memory + min(tile.size * 2 * deepest, STACK_BYTES),
+        gaps=gaps,
+    )
+
+
+def _gaps(
+    found: SceneList, stack: Stack, outlines: "np.ndarray", region: shapely.Geometry
+) -> Iterator[Gap]:
+    periods = stack.output.store.layout.periods
+    days = [scene.day for scene in found.within(periods)]
+    for period in periods:
+        seen = shapely.union_all(outlines[[day in period for day in days]])
+        if (uncovered := 1 - shapely.area(seen) / shapely.area(region)) >= _SMALLEST_GAP:
+            yield Gap(found.query.product.name, str(period), round(float(uncovered), 3))

@@ -1,0 +1,59 @@
+"""`cropcube status`: what is done, failed and left, from the output folder alone."""
+
+from datetime import date
+from pathlib import Path
+
+from cropcube.errors import as_input_error
+from cropcube.job.load import load_job
+from cropcube.results import StatusResult, StepStatus
+from cropcube.space.grid import shape_of
+from cropcube.space.masks import cut_into_tiles
+from cropcube.steps.finishing import finished
+from cropcube.steps.mapping import Model
+from cropcube.steps.planning import plan_job
+from cropcube.steps.publishing import CATALOG
+from cropcube.steps.scenes import SceneList
+from cropcube.steps.tiled import TiledOutput, TileTask
+from cropcube_catalog.search.query import Query
+
+
+@as_input_error()
+def status(job: str | Path) -> StatusResult:
+    """A tile counts as done only if its inputs are still those that it was made from."""
+    plan = plan_job(load_job(job), _saved)
+    steps = [
+        _of_tiles(stack.step, site.unit.title, stack.output)
+        for site in plan.sites
+        for stack in site.stacks
+    ]
+    trained = {name: plan.training(name).is_done() for name in plan.job.models}
+    steps += [_of_one("train", name, done) for name, done in trained.items()]
+    if plan.job.map and plan.map_model:
+        model = Model.load(plan.map_model) if trained.get(str(plan.job.map.model), True) else None
+        for site in plan.mapped_sites:
+            title, area = site.unit.title, site.unit.area
+            output = model and site.plan_map(model, plan.job.map)
+            if output:
+                steps.append(_of_tiles("map", title, output))
+            else:
+                side = site.composite_output.store.layout.tile
+                tiles = cut_into_tiles(area.boundary, shape_of(area.grid), side)
+                steps.append(StepStatus("map", title, 0, 0, len(tiles)))
+            steps.append(_of_one("assess", title, bool(output and finished(site, output))))
+    complete = not any(step.left or step.failed for step in steps)
+    return StatusResult(plan.job.name, complete and (plan.output / CATALOG).exists(), steps)
+
+
+def _saved(query: Query, folder: Path) -> SceneList:
+    return SceneList.saved(query, folder) or SceneList(query, [], date.min, folder)
+
+
+def _of_one(step: str, title: str, done: bool) -> StepStatus:
+    return StepStatus(step, title, int(done), 0, int(not done))
+
+
+def _of_tiles(step: str, title: str, output: TiledOutput[TileTask]) -> StepStatus:
+    pending, failures = output.pending(), output.store.working().failures()
+    causes = [failures[task.tile.name] for task in pending if task.tile.name in failures]
+    done, left = len(output.tasks) - len(pending), len(pending) - len(causes)
+    return StepStatus(step, title, done, len(causes), left, sorted(set(causes)))

@@ -1,0 +1,92 @@
+"""`cropcube train`: a model from users' own rasters."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+
+from cropcube.commands.options import Paths, Periods, class_scheme, dated, path_list
+from cropcube.errors import InputError, as_input_error
+from cropcube.reading.datasets import rasters_in
+from cropcube.reading.images import RasterImage
+from cropcube.reading.labels import Labels
+from cropcube.results import TrainResult
+from cropcube.space.area import Area
+from cropcube.steps.training import Source, Training, sources_of
+from cropcube_models.spec import match_inputs, read_spec
+from cropcube_models.training.settings import TrainSettings
+
+# Words by which an image's file name commonly differs from its labels'.
+_ROLE = re.compile(r"(^|[_. -])(sr|image|img|merged|cdl|labels?|masks?)(?=$|[_. -])")
+
+
+@as_input_error()
+def train(
+    images: Paths,
+    labels: Paths,
+    out: str | Path,
+    *,
+    classes: str | Mapping[str, Sequence[int]] = "cdl-corn-soy",
+    arch: str = "compact",
+    steps: int | None = None,
+    seed: int = 0,
+    periods: Periods | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    offset: float | None = None,
+) -> TrainResult:
+    """Train on each image with its labels; two folders pair up by file name.
+
+    `periods` dates the images' periods and `year` their season. Reflectance is value * `scale` +
+    `offset`, where the files' own tags do not say. Raises InputError.
+    """
+    settings, scheme = TrainSettings(arch=arch, steps=steps, seed=seed), class_scheme(classes)
+    sources: list[Source] = []
+    for image_path, label_path in _pairs(path_list(images), path_list(labels)):
+        image = RasterImage.open(
+            str(image_path), periods=dated(periods), scale=scale, offset=offset
+        )
+        if sources:
+            with as_input_error(f"{image_path} differs from the first image. "):
+                first = SimpleNamespace(inputs=sources[0].image.inputs)
+                image = image.select(match_inputs(first, image.inputs))
+        found = Labels.from_files([str(label_path)], image.grid, scheme)
+        if not found.files:
+            raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
+        sources += sources_of(image, found, Area.of_grid(image.grid), year, image.identity)
+    training = Training(Path(out).expanduser().absolute(), sources, settings)
+    spec = read_spec(training.folder) if training.is_done() else training.run()
+    return TrainResult(
+        training.folder,
+        spec.arch,
+        spec.parameters,
+        spec.inputs.bands,
+        len(spec.inputs.periods),
+        spec.classes.names,
+        spec.training.get("validation"),
+    )
+
+
+def _pairs(images: list[Path], labels: list[Path]) -> Iterator[tuple[Path, Path]]:
+    if len(labels) == 1:
+        labels = labels * len(images)
+    if not images or len(images) != len(labels):
+        raise InputError(
+            f"there are {len(images)} images and {len(labels)} labels; give labels for each image, "
+            "or one raster that covers them all"
+        )
+    for image, label in zip(images, labels, strict=True):
+        for file in rasters_in(image) if image.is_dir() else [image]:
+            if not label.is_dir():
+                yield file, label
+            elif image != label or not re.search(r"cdl|label|mask", file.stem.lower()):
+                yield file, _partner(file, label)
+
+
+def _partner(image: Path, folder: Path) -> Path:
+    others = [path for path in rasters_in(folder) if path != image]
+    for key in (str.lower, lambda stem: _ROLE.sub("", stem.lower()).strip("_. -")):
+        matches = [path for path in others if key(path.stem) == key(image.stem)]
+        if len(matches) == 1:
+            return matches[0]
+    raise InputError(f"no single file in {folder} pairs with {image.name}; give them the same name")

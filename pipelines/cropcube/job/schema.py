@@ -1,0 +1,277 @@
+"""The tables and keys of a job file."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pyproj
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from cropcube.job.periods import Season, parse_season
+from cropcube_catalog.products.profile import Product
+from cropcube_catalog.providers import provider_of
+
+MAX_PERIODS = 366
+_FILE_NAME = re.compile(r"\w[\w .,'()+-]*")
+_TAKEN_NAMES = ("models", "stac", "catalog.json", "report.html")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _unique(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+def _name(name: str) -> str:
+    if not _FILE_NAME.fullmatch(name) or name[-1] in ". " or len(name.encode()) > 100:
+        raise ValueError(f"{name!r} names a folder: use up to 100 letters, digits, spaces, - or _")
+    return name
+
+
+def locate(text: str, folder: Path) -> str:
+    """A URL as it is, or a path made absolute from `folder`."""
+    if "://" in text:
+        return text
+    return os.path.normpath(folder / Path(text.replace("\\", "/")).expanduser())
+
+
+def _located(text: str, info: ValidationInfo) -> str:
+    return locate(text, (info.context or {}).get("folder", Path.cwd()))
+
+
+def _catalog(text: str, info: ValidationInfo) -> str:
+    """A provider's name, or else a location."""
+    name = re.sub(r"[ _]", "-", text.strip().lower())
+    return name if "://" not in name and provider_of(name) else _located(text, info)
+
+
+def _crs(value: Any) -> str:
+    try:
+        crs = pyproj.CRS.from_user_input(value)
+    except pyproj.exceptions.CRSError:
+        raise ValueError(f"{value!r} is not a CRS; write a code such as EPSG:5070") from None
+    code = crs.to_authority(min_confidence=100)
+    return ":".join(code) if code else crs.to_wkt()
+
+
+def _season(value: Any) -> Season:
+    return parse_season(_listed(value))
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_located)]
+Catalog = Annotated[str, AfterValidator(_catalog)]
+Word = Annotated[str, BeforeValidator(_lower)]
+Words = Annotated[tuple[Word, ...], BeforeValidator(_listed), AfterValidator(_unique)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_unique)]
+Years = Annotated[
+    tuple[Annotated[int, Field(ge=1972, le=2100)], ...],
+    Field(min_length=1),
+    BeforeValidator(_listed),
+    AfterValidator(_unique),
+]
+Periods = Annotated[Season, PlainValidator(_season)]
+Box = tuple[float, float, float, float]
+Classes = Word | dict[str, Annotated[list[int], BeforeValidator(_listed)]]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class LabelsTable(Table):
+    source: Texts = Field(("cdl",), min_length=1)
+    catalog: Catalog | None = None
+    classes: Classes = "cdl-corn-soy"
+
+    @field_validator("source")
+    @classmethod
+    def _locate(cls, sources: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if [source.lower() for source in sources] == ["cdl"]:
+            return ("cdl",)
+        return tuple(_located(source, info) for source in sources)
+
+
+def _labels(value: Any) -> Any:
+    return {"source": value} if isinstance(value, str | list) else value
+
+
+Labels = Annotated[LabelsTable, BeforeValidator(_labels)]
+
+
+class AreaTable(Table):
+    boundary: Location | None = None
+    layer: str | None = None
+    where: str | None = None
+    zone_field: str | None = None
+    bbox: Box | None = None
+    bounds: Box | None = None
+    crs: Annotated[str, BeforeValidator(_crs)] | None = None
+    resolution: float | None = Field(None, gt=0)
+    sample: int | None = Field(None, gt=0)
+
+    @model_validator(mode="after")
+    def _one_extent(self) -> Self:
+        if sum(extent is not None for extent in (self.boundary, self.bbox, self.bounds)) != 1:
+            raise ValueError("give exactly one of boundary, bbox and bounds")
+        if self.bounds and not self.crs:
+            raise ValueError("bounds need the crs that they are in; for degrees use bbox")
+        if not self.boundary and (self.layer or self.where or self.zone_field):
+            raise ValueError("layer, where and zone_field need a boundary file")
+        box = self.bbox or self.bounds
+        if box and (box[0] >= box[2] or box[1] >= box[3]):
+            raise ValueError(
+                f"{list(box)} is empty or reversed; write [west, south, east, north], "
+                "and make two sites of an area that crosses the 180th meridian"
+            )
+        return self
+
+
+class SiteTable(AreaTable):
+    years: Years | None = None
+    periods: Periods | None = None
+    labels: Labels | None = None
+
+
+class ImageryTable(Table):
+    catalog: Catalog = "planetary-computer"
+    product: Word = "landsat"
+    collection: str | None = None
+    bands: Words = ()
+    platforms: Words = ()
+    tiers: Texts = ("T1",)
+    max_cloud: float | None = Field(None, ge=0, le=100)
+    exclude: Texts = ()
+    requester_pays: bool = False
+
+
+class StackTable(Table):
+    """What composites and cubes have in common."""
+
+    reducer: Word = "median"
+    percentile: float | None = Field(None, ge=0, le=100)
+    resampling: Annotated[Literal["nearest", "bilinear", "average"], BeforeValidator(_lower)] = (
+        "nearest"
+    )
+    indices: Words = ()
+    fill_gaps: int = Field(0, ge=0, strict=True)
+
+    @model_validator(mode="after")
+    def _percentile_goes_with_its_reducer(self) -> Self:
+        if (self.reducer == "percentile") != (self.percentile is not None):
+            raise ValueError('reducer = "percentile" and percentile = NUMBER go together')
+        return self
+
+
+class CompositeTable(StackTable):
+    periods: Periods | None = None
+    source: Annotated[Literal["imagery", "cube"], BeforeValidator(_lower)] = "imagery"
+
+
+def _imagery(value: Any) -> Any:
+    return {"product": value} if isinstance(value, str) else value
+
+
+class CubeTable(StackTable):
+    start: str | None = None
+    end: str | None = None
+    step: int = Field(8, ge=1, le=MAX_PERIODS)
+    products: tuple[Annotated[ImageryTable, BeforeValidator(_imagery)], ...] = ()
+
+    @model_validator(mode="after")
+    def _span_is_whole(self) -> Self:
+        if (self.start is None) != (self.end is None):
+            raise ValueError("give both start and end, or neither")
+        self.season()
+        return self
+
+    def season(self) -> Season | None:
+        return parse_season([(self.start, self.end)]) if self.start and self.end else None
+
+
+class ModelTable(Table):
+    sites: Texts = ()
+    years: Years | None = None
+    arch: Word = "compact"
+    steps: int | None = Field(None, gt=0)
+    seed: int = Field(0, ge=0)
+
+
+class MapTable(Table):
+    model: str | None = None
+    sites: Texts = ()
+    years: Years | None = None
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], BeforeValidator(_lower)] = "auto"
+
+
+class ComputeTable(Table):
+    tile: int | None = Field(None, ge=16, le=4096, multiple_of=16)
+    workers: int | None = Field(None, gt=0, le=1024)
+    actors: int | None = Field(None, gt=0, le=1024)
+
+
+class Job(Table):
+    name: Name
+    description: str = ""
+    years: Years | None = None
+    output: Location
+    area: AreaTable | None = None
+    sites: dict[Name, SiteTable] = {}
+    imagery: ImageryTable = Field(default_factory=ImageryTable)
+    products: dict[Word, Product] = {}
+    cube: CubeTable | None = None
+    composite: CompositeTable | None = None
+    labels: Labels | None = None
+    models: dict[Name, ModelTable] = {}
+    map: MapTable | None = None
+    compute: ComputeTable = Field(default_factory=ComputeTable)
+
+    @field_validator("map")
+    @classmethod
+    def _resolve_model(cls, table: MapTable, info: ValidationInfo) -> MapTable:
+        """`model` becomes the name of one of the job's models, or an absolute path."""
+        trained = list(info.data.get("models", ()))
+        if table.model is None and len(trained) != 1:
+            raise ValueError("name a model: one of the job's [models.NAME], or a model folder")
+        model = table.model or trained[0]
+        return table.model_copy(
+            update={"model": model if model in trained else _located(model, info)}
+        )
+
+    @model_validator(mode="after")
+    def _tables_agree(self) -> Self:
+        if (self.area is None) == (not self.sites):
+            raise ValueError("give either [area] or some [sites.NAME]")
+        if not (self.composite or self.cube or self.models or self.map):
+            raise ValueError(
+                "there is nothing to do; add [composite], [cube], [models.NAME] or [map]"
+            )
+        if "://" in self.output:
+            raise ValueError(f"output must be a folder on a disk, not {self.output}")
+        if not self.years and not (self.sites and all(s.years for s in self.sites.values())):
+            raise ValueError("years is missing; write for example years = [2021]")
+        if self.composite and self.composite.source == "cube" and not self.cube:
+            raise ValueError('[composite] has source = "cube", but there is no [cube]')
+        for names in (self.sites, self.models):
+            if len({name.casefold() for name in names}) < len(names):
+                raise ValueError(f"{', '.join(names)}: names must differ by more than letter case")
+        if taken := [name for name in self.sites if name.lower() in _TAKEN_NAMES]:
+            raise ValueError(f"a site cannot be called {taken[0]}: the output uses that name")
+        return self

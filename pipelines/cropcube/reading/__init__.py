@@ -1,0 +1,1 @@
+"""Pixels from files onto a grid: TIFF blocks, index maps, cloud masks and resampling."""

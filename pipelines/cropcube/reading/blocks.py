@@ -1,0 +1,149 @@
+"""A single-band file as a grid of blocks that can be fetched and decoded one by one."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from affine import Affine
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from cropcube.errors import InputError
+from cropcube.reading import kernels
+from cropcube.reading.datasets import HEAD_BYTES, RangeFile, open_dataset
+from cropcube.reading.lattice import Lattice
+from cropcube.space.windows import Window
+from cropcube_catalog.access import Access
+
+_DEFLATE = (tifffile.COMPRESSION.ADOBE_DEFLATE, tifffile.COMPRESSION.DEFLATE)
+_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
+_GDAL_BLOCK = 512
+
+# Everything tifffile logs about a broken file ends in an error that names the file.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+Block = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Raster:
+    """Any file that GDAL reads. `fetch` does the waiting and `decode` the computing."""
+
+    href: str
+    access: Access
+    lattice: Lattice
+    extent: Window  # on the lattice
+    dtype: np.dtype[Any]
+    block_shape: tuple[int, int]
+
+    @property
+    def block_counts(self) -> tuple[int, int]:
+        (height, width), (rows, cols) = self.extent.shape, self.block_shape
+        return -(-height // rows), -(-width // cols)
+
+    def window(self, block: Block) -> Window:
+        """A block's pixels in the file, cut at the file's edge."""
+        (height, width), (rows, cols) = self.extent.shape, self.block_shape
+        top, left = block[0] * rows, block[1] * cols
+        return Window(top, left, min(top + rows, height), min(left + cols, width))
+
+    def fetch(self, blocks: Sequence[Block]) -> Sequence[Any]:
+        with open_dataset(self.href, self.access) as dataset:
+            windows = (self.window(block) for block in blocks)
+            return [dataset.read(1, window=((w.top, w.bottom), (w.left, w.right))) for w in windows]
+
+    def decode(self, fetched: Sequence[Any]) -> Iterator[NDArray[Any]]:
+        """Each block's values, perhaps padded. An array is valid until the next one is taken."""
+        return iter(fetched)
+
+
+@dataclass(frozen=True)
+class DeflateTiff(Raster):
+    """The archives' own format, read without GDAL: byte ranges and libdeflate."""
+
+    ranges: NDArray[np.int64]  # (block row, block column, start and end)
+    predictor: bool
+
+    def fetch(self, blocks: Sequence[Block]) -> Sequence[Any]:
+        return self.access.read_ranges(self.href, [tuple(self.ranges[b].tolist()) for b in blocks])
+
+    def decode(self, fetched: Sequence[Any]) -> Iterator[NDArray[Any]]:
+        values = np.empty(self.block_shape, self.dtype)
+        buffer = values.reshape(-1).view(np.uint8)
+        for data in fetched:
+            try:
+                whole = len(imagecodecs.deflate_decode(data, out=buffer)) == values.nbytes
+            except imagecodecs.DeflateError:
+                whole = False
+            if not whole:
+                raise InputError(f"{self.href} is corrupt: a block does not decompress")
+            if self.predictor:
+                kernels.undo_predictor(values)
+            yield values
+
+
+@lru_cache(maxsize=4096)
+def open_raster(href: str, access: Access, version: object = None) -> Raster:
+    """Read a file's header, once for each process and `version` of the file."""
+    head = access.head(href, HEAD_BYTES)
+    if head[0].lstrip()[:1] == b"<":
+        raise InputError(f"{href} holds an HTML or XML page, not an image")
+    if raster := _open_deflate_tiff(href, access, head):
+        return raster
+    with open_dataset(href, access, head) as dataset:
+        place = _place(href, dataset.crs, dataset.transform, dataset.shape)
+        return Raster(href, access, *place, np.dtype(dataset.dtypes[0]), (_GDAL_BLOCK,) * 2)
+
+
+_places: LRUCache[object, tuple[Lattice, Window]] = LRUCache(4096)
+_places_lock = threading.Lock()
+
+
+def _open_deflate_tiff(href: str, access: Access, head: tuple[bytes, int]) -> DeflateTiff | None:
+    try:
+        with tifffile.TiffFile(RangeFile(href, access, *head)) as tiff:
+            page = tiff.pages.first
+            starts, sizes = np.array(page.dataoffsets), np.array(page.databytecounts)
+            tags = tuple(page.tags.valueof(code) for code in _GEO_TAGS)
+    except (tifffile.TiffFileError, IndexError, ValueError):
+        return None
+    if not (
+        page.is_tiled
+        and page.compression in _DEFLATE
+        and page.predictor in (1, 2)
+        and page.samplesperpixel == 1
+        and page.bitspersample in (8, 16)
+        and page.dtype is not None
+        and tiff.byteorder == "<"
+        and sizes.size == np.prod(page.chunked)
+        and sizes.all()
+        and any(tags)
+    ):
+        return None
+    if (starts + sizes).max() > head[1]:
+        raise InputError(f"{href} is corrupt: it is cut short at {head[1]:,} bytes")
+    # GDAL interprets the georeference, once for all the bands that share it.
+    shape = (page.imagelength, page.imagewidth)
+    with _places_lock:
+        place = _places.get((tags, shape))
+    if place is None:
+        with open_dataset(href, access, head) as dataset:
+            place = _place(href, dataset.crs, dataset.transform, shape)
+        with _places_lock:
+            _places[tags, shape] = place
+    ranges = np.stack([starts, starts + sizes], axis=-1).reshape(*page.chunked, 2)
+    block_shape = (page.tilelength, page.tilewidth)
+    return DeflateTiff(href, access, *place, page.dtype, block_shape, ranges, page.predictor == 2)
+
+
+def _place(href: str, crs: Any, transform: Affine, shape: Sequence[int]) -> tuple[Lattice, Window]:
+    if crs is None:
+        raise InputError(f"{href} has no CRS")
+    lattice, rows, cols = Lattice.of(crs.to_string(), transform)
+    return lattice, Window(0, 0, *shape).shifted(-rows, -cols)

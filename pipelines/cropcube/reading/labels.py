@@ -1,0 +1,123 @@
+"""Class rasters, such as CDL, read onto any grid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import rasterio
+import shapely
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
+from shapely.geometry.base import BaseGeometry
+
+from cropcube.errors import InputError, as_input_error
+from cropcube.reading import kernels
+from cropcube.reading.datasets import grid_of, open_dataset
+from cropcube.reading.lattice import IndexMap, Lattice
+from cropcube.reading.resampling import MOST_SOURCE_PIXELS, coarsen, samples_a_side
+from cropcube.space import grid as grids
+from cropcube.space.masks import outline
+from cropcube.space.windows import Window
+from cropcube.store.files import stamp
+from cropcube_catalog.access import Access
+from cropcube_models.classes import ClassScheme
+
+_MODE_FROM = 1.5  # target pixels this many times as wide as the labels' take the commonest class
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    href: str
+    reach: BaseGeometry  # in the pixels of the grid that it is read onto
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Where files overlap, the first with a label wins."""
+
+    grid: GeoBox
+    files: tuple[LabelFile, ...]
+    scheme: ClassScheme
+    access: Access | None = None
+
+    @classmethod
+    def from_files(
+        cls, hrefs: Sequence[str], grid: GeoBox, scheme: ClassScheme, access: Access | None = None
+    ) -> "Labels":
+        """Keeps the files that touch the grid. Raises InputError for one that cannot be placed."""
+        files = (LabelFile(href, _reach(href, grid, access)) for href in hrefs)
+        return cls(grid, tuple(files), scheme, access).near(Window.whole(grids.shape_of(grid)))
+
+    def near(self, window: Window) -> "Labels":
+        box = outline(window).buffer(-0.25)
+        return replace(self, files=tuple(f for f in self.files if f.reach.intersects(box)))
+
+    @property
+    def identity(self) -> object:
+        return [stamp(file.href) for file in self.files], self.scheme.to_json()
+
+    def read(self, window: Window) -> NDArray[np.uint8]:
+        """Class numbers, with 0 where there is no label."""
+        classes = np.zeros(window.shape, np.uint8)
+        for file in self.near(window).files:
+            with as_input_error(), open_dataset(file.href, self.access) as dataset:
+                np.copyto(classes, self._warp(dataset, window), where=classes == 0)
+        return classes
+
+    def _warp(self, dataset: rasterio.DatasetReader, window: Window) -> NDArray[np.uint8]:
+        source = grid_of(dataset)
+        if self.grid.crs is None or source == self.grid:
+            return self._classes(dataset, window)
+        lattice, rows, cols = Lattice.of(grids.crs_of(source), source.affine)
+        ratio = grids.pixel_metres(self.grid) / grids.pixel_metres(source)
+        factor = samples_a_side(ratio) if ratio >= _MODE_FROM else 1
+        classes = np.empty(window.shape, np.uint8)
+        for part in window.split(MOST_SOURCE_PIXELS / max(factor, math.ceil(ratio)) ** 2):
+            index_map = IndexMap(grids.finer(self.grid, factor), part.scaled(factor), lattice)
+            canvas = self._classes(dataset, index_map.canvas.shifted(rows, cols)).astype(np.uint16)
+            samples = np.zeros(part.size * factor**2, np.uint16)
+            everything = np.array([[0, len(samples)]], np.uint32)
+            kernels.gather(index_map.index, everything, canvas, samples)
+            if factor > 1:
+                samples = coarsen(samples, part.shape, factor, categorical=True)
+            classes[part.within(window)] = samples.reshape(part.shape)
+        return classes
+
+    def _classes(self, dataset: rasterio.DatasetReader, window: Window) -> NDArray[np.uint8]:
+        """A window of the file, which may reach past its edges."""
+        classes = np.zeros(window.shape, np.uint8)
+        if part := window.overlap(Window.whole(dataset.shape)):
+            codes = dataset.read(1, window=part.slices)
+            found = self.scheme.encode(codes)
+            # The scheme decides what 0 means: masks often declare their background nodata.
+            if dataset.nodata:
+                found[codes == dataset.nodata] = 0
+            classes[part.within(window)] = found
+        return classes
+
+
+def _reach(href: str, grid: GeoBox, access: Access | None) -> BaseGeometry:
+    with open_dataset(href, access) as dataset:
+        source, bands = grid_of(dataset), dataset.count
+    if bands != 1:
+        raise InputError(f"{href} has {bands} bands; labels are one band of class codes")
+    whole = outline(Window.whole(grids.shape_of(grid)))
+    if grid.crs is None:
+        if source.shape != grid.shape:
+            raise InputError(
+                f"{href} is {source.width} x {source.height} pixels, but the raster that it labels "
+                f"is {grid.width} x {grid.height} and has no CRS to align them by"
+            )
+        return whole
+    if source.crs is None:
+        raise InputError(f"{href} has no CRS, so its labels cannot be placed; save it with one")
+    # The grid goes to the file's CRS and only the shared part comes back, since a national or
+    # global file may not fit in the grid's.
+    there = grids.to_pixels(grids.apply(grid.affine, whole), grids.crs_of(grid), source)
+    if not np.isfinite(there.bounds).all():
+        return shapely.Polygon()
+    shared = there.envelope.intersection(outline(Window.whole(grids.shape_of(source))))
+    if not shared.area:
+        return shapely.Polygon()
+    return grids.to_pixels(grids.apply(source.affine, shared), grids.crs_of(source), grid)

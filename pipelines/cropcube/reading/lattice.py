@@ -1,0 +1,117 @@
+"""Which source pixel lies under each pixel of a target window.
+
+Files that differ only by a whole number of pixels share a lattice, and so share one index map:
+in practice every band and date of one UTM zone.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from affine import Affine
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
+
+from cropcube.errors import InputError
+from cropcube.reading import kernels
+from cropcube.space.grid import crs_of, transformer
+from cropcube.space.windows import Window
+
+_STEP = 16  # target pixels between the points that are projected exactly
+_STRIP = 32  # rows interpolated at a time, to stay in the cache
+_NUDGE = 1e-6  # a centre exactly on an edge belongs to the pixel after it, as in GDAL
+_MAX_CANVAS_SIDE = 2**15 - 1
+_MAX_CANVAS_PIXELS = 2**28
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Lattice:
+    crs: str
+    to_pixels: Affine
+
+    @classmethod
+    def of(cls, crs: str, transform: Affine) -> tuple["Lattice", int, int]:
+        """A file's lattice, and the row and column of the lattice's origin in the file."""
+        a, b, col, d, e, row = (~transform)[:6]
+        rows, cols = math.floor(row + _NUDGE), math.floor(col + _NUDGE)
+        return cls(crs, Affine(a, b, round(col - cols, 7), d, e, round(row - rows, 7))), rows, cols
+
+    def grid(self, window: Window) -> GeoBox:
+        corner = Affine.translation(window.left, window.top)
+        return GeoBox(window.shape, ~self.to_pixels @ corner, self.crs)
+
+
+class IndexMap:
+    """Nearest-neighbour lookup from a window of `grid` into `canvas`, a window of `lattice`.
+
+    Positions are interpolated between exact nodes, and projected exactly wherever interpolation
+    could have picked another pixel. So the result is exact, whatever the window.
+    """
+
+    def __init__(self, grid: GeoBox, window: Window, lattice: Lattice) -> None:
+        self._grid, self._window, self._lattice = grid, window, lattice
+        # Nodes sit on the whole grid's multiples of _STEP, with a spare one for the curvature.
+        node_rows = np.arange(window.top // _STEP, window.bottom // _STEP + 3) * _STEP
+        node_cols = np.arange(window.left // _STEP, window.right // _STEP + 3) * _STEP
+        self._nodes = self._exact(*np.meshgrid(node_rows, node_cols, indexing="ij"))
+        if not np.isfinite(self._nodes).all():
+            raise InputError("the grid reaches outside the area that the file's CRS can show")
+        # Linear interpolation errs by an eighth of the second difference; allow for twice that.
+        bends = [sum(abs(np.diff(n, 2, axis)).max() for axis in (0, 1)) for n in self._nodes]
+        self._doubt = float(max(bends) / 4 + 1e-8)
+        edges = [
+            self._interpolated(edge)
+            for edge in (
+                Window(window.top, window.left, window.top + 1, window.right),
+                Window(window.bottom - 1, window.left, window.bottom, window.right),
+                Window(window.top, window.left, window.bottom, window.left + 1),
+                Window(window.top, window.right - 1, window.bottom, window.right),
+            )
+        ]
+        rim, pad = np.concatenate(edges, axis=1), 2 + self._doubt
+        top, left = np.floor(rim.min(axis=1) - pad).astype(int).tolist()
+        bottom, right = np.ceil(rim.max(axis=1) + pad).astype(int).tolist()
+        self.canvas = Window(top, left, bottom, right)
+        if max(self.canvas.shape) > _MAX_CANVAS_SIDE or self.canvas.size > _MAX_CANVAS_PIXELS:
+            raise InputError("the file's pixels are far smaller than its product's `resolution`")
+
+    @cached_property
+    def index(self) -> kernels.Index:
+        window, corner = self._window, (self.canvas.top, self.canvas.left)
+        width = window.shape[1]
+        index, doubtful = np.empty(window.size, np.uint32), np.empty(window.size, bool)
+        for top in range(window.top, window.bottom, _STRIP):
+            strip = Window(top, window.left, min(top + _STRIP, window.bottom), window.right)
+            part = slice((top - window.top) * width, (strip.bottom - window.top) * width)
+            rows, cols = self._interpolated(strip)
+            kernels.pack(rows, cols, *corner, self._doubt, index[part], doubtful[part])
+        redo = np.flatnonzero(doubtful)
+        rows, cols = self._exact(redo // width + window.top, redo % width + window.left)
+        exact = np.empty(len(redo), np.uint32)
+        kernels.pack(rows, cols, *corner, 0.0, exact, doubtful[: len(redo)])
+        index[redo] = exact
+        return index
+
+    @cached_property
+    def positions(self) -> Floats:
+        """Fractional canvas rows and columns, (2, pixels), for interpolating kernels."""
+        corner = np.array([[self.canvas.top], [self.canvas.left]])
+        return self._interpolated(self._window) - corner
+
+    def _exact(self, rows: NDArray[np.int64], cols: NDArray[np.int64]) -> Floats:
+        x, y = self._grid.affine @ (cols + 0.5, rows + 0.5)
+        if self._lattice.crs != crs_of(self._grid):
+            x, y = transformer(crs_of(self._grid), self._lattice.crs).transform(x, y)
+        with np.errstate(invalid="ignore"):
+            return np.stack((self._lattice.to_pixels @ (x, y))[::-1]) + _NUDGE
+
+    def _interpolated(self, part: Window) -> Floats:
+        top = part.top - self._window.top // _STEP * _STEP
+        left = part.left - self._window.left // _STEP * _STEP
+        positions = np.empty((2, *part.shape))
+        for nodes, out in zip(self._nodes, positions, strict=True):
+            kernels.expand(nodes, _STEP, top, left, out)
+        return positions.reshape(2, -1)

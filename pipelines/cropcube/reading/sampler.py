@@ -1,0 +1,229 @@
+"""Clear observations of one window: the pixel path under composites, cubes and `open_cube`."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
+
+from cropcube.errors import InputError, as_input_error
+from cropcube.reading import kernels
+from cropcube.reading.blocks import Block, Raster, open_raster
+from cropcube.reading.kernels import Keys, Runs
+from cropcube.reading.keys import AS_IS, Rule, key_rule
+from cropcube.reading.lattice import IndexMap
+from cropcube.space.windows import Window
+from cropcube.store.files import stamp
+from cropcube_catalog.access import Access
+from cropcube_catalog.hrefs import is_url
+from cropcube_catalog.products.profile import Product
+from cropcube_catalog.scenes import Scene
+
+_FILES_AHEAD = 16  # remote files being fetched while one is decoded
+_INDEX_MAPS = 6
+
+Pass = tuple[Scene, ...]  # the scenes of one overpass, in order of precedence
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+
+def passes_of(scenes: Iterable[Scene]) -> list[Pass]:
+    """Scenes grouped by overpass, in order of time."""
+    groups: dict[str, list[Scene]] = {}
+    for scene in sorted(
+        scenes, key=lambda scene: (scene.day, scene.overpass, scene.rank, scene.id)
+    ):
+        groups.setdefault(scene.overpass, []).append(scene)
+    return [tuple(group) for group in groups.values()]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The pixels that a pass takes from one of its scenes."""
+
+    scene: Scene
+    runs: Runs
+    blocks: dict[object, list[Block]] = field(default_factory=dict)  # by the files' layout
+
+
+@dataclass(frozen=True)
+class _Fetched:
+    raster: Raster
+    blocks: list[Block]
+    data: Sequence[Any]
+
+
+class Sampler:
+    """Reads by nearest neighbour. Quality comes first, so no block without a clear, wanted pixel
+    is ever fetched. For one thread at a time."""
+
+    def __init__(
+        self,
+        grid: GeoBox,
+        window: Window,
+        product: Product,
+        access: Access,
+        wanted: NDArray[np.bool_] | None = None,
+    ) -> None:
+        self.window, self.product, self.access = window, product, access
+        edges = np.array([0, window.size])
+        if wanted is not None:
+            edges = np.flatnonzero(np.diff(wanted.ravel(), prepend=False, append=False))
+        self._wanted: Runs = edges.astype(np.uint32).reshape(-1, 2)
+        self._scratch = np.empty(0, np.uint16)
+        self.index_map = lru_cache(_INDEX_MAPS)(lambda lattice: IndexMap(grid, window, lattice))
+
+    def stacks(
+        self, periods: Sequence[Sequence[Pass]], band_groups: Sequence[Sequence[str]]
+    ) -> Iterator[Keys]:
+        """For each period and then each group of bands, keys as (band, pass, pixel).
+
+        A stack is valid until the next one is taken. Raises InputError for an unreadable file.
+        """
+        passes = [overpass for period in periods for overpass in period]
+        rules = {self.product.bands[band].quality for group in band_groups for band in group}
+        chosen = {rule: dict(self._select(passes, rule)) for rule in rules}
+        plans = [
+            [
+                (slot, row, band, selection)
+                for slot, band in enumerate(group)
+                for row, overpass in enumerate(period)
+                for selection in chosen[self.product.bands[band].quality][overpass[0].overpass]
+            ]
+            for period in periods
+            for group in band_groups
+        ]
+        layers = self._load([(selection, band) for plan in plans for *_, band, selection in plan])
+        shapes = [(len(group), len(period)) for period in periods for group in band_groups]
+        memory = np.empty((max((a * b for a, b in shapes), default=0), self.window.size), np.uint16)
+        for plan, shape in zip(plans, shapes, strict=True):
+            stack = memory[: shape[0] * shape[1]].reshape(*shape, self.window.size)
+            stack.fill(0)
+            for slot, row, _, _ in plan:
+                next(layers)(stack[slot, row])
+            yield stack
+
+    def _load(self, wants: Sequence[tuple[Selection, str]]) -> Iterator[Callable[[Keys], None]]:
+        """For each band of each selection, a function that writes its keys into a flat array."""
+        for (selection, name), fetched in zip(wants, self._fetch(wants), strict=True):
+            yield partial(self._paint, selection, name, fetched)
+
+    def _paint(self, selection: Selection, name: str, fetched: _Fetched, out: Keys) -> None:
+        if fetched.blocks:
+            rule = key_rule(self.product.bands[name], selection.scene.assets[name].shift)
+            with naming(selection.scene, name):
+                canvas = self._canvas(fetched, rule)
+            index = self.index_map(fetched.raster.lattice).index
+            kernels.gather(index, selection.runs, canvas, out)
+
+    def _select(
+        self, passes: Sequence[Pass], quality: str | None
+    ) -> Iterator[tuple[str, list[Selection]]]:
+        """By overpass, what each scene gives. Of two that overlap, the later one listed wins."""
+        if quality is None:
+            for scenes in passes:
+                yield scenes[0].overpass, [Selection(scene, self._wanted) for scene in scenes[::-1]]
+            return
+        states = self.product.qualities[quality].states()
+        files = self._fetch([(Selection(s, self._wanted), quality) for p in passes for s in p])
+        for scenes in passes:
+            vacant, selections = self._wanted, []
+            for scene, fetched in zip(scenes, files, strict=False):
+                if not (len(vacant) and fetched.blocks):
+                    continue
+                index_map = self.index_map(fetched.raster.lattice)
+                if (part := fetched.raster.extent.overlap(index_map.canvas)) is None:
+                    continue
+                part = part.shifted(-index_map.canvas.top, -index_map.canvas.left)
+                with naming(scene, quality):
+                    canvas = self._canvas(fetched, AS_IS)
+                extent = (part.top, part.left, part.bottom, part.right)
+                clear, vacant = kernels.split_runs(index_map.index, vacant, canvas, extent, states)
+                if len(clear):
+                    selections.append(Selection(scene, clear))
+            yield scenes[0].overpass, selections
+
+    def _fetch(self, wants: Sequence[tuple[Selection, str]]) -> Iterator[_Fetched]:
+        """The blocks under each selection. Remote headers and bytes are asked for well ahead."""
+        remote = any(is_url(want.scene.assets[name].href) for want, name in wants)
+        depth = _FILES_AHEAD if remote else 0
+
+        def header(want: tuple[Selection, str]) -> Raster:
+            return self.open(want[0].scene, want[1])
+
+        def blocks(job: tuple[tuple[Selection, str], Raster, list[Block]]) -> _Fetched:
+            (selection, name), raster, needed = job
+            with naming(selection.scene, name):
+                return _Fetched(raster, needed, raster.fetch(needed) if needed else [])
+
+        rasters = zip(wants, _ahead(header, wants, depth), strict=True)
+        return _ahead(blocks, ((w, r, self._needed(*w, r)) for w, r in rasters), depth)
+
+    def open(self, scene: Scene, name: str) -> Raster:
+        href = scene.assets[name].href
+        with naming(scene, name):
+            raster = open_raster(href, self.access, stamp(href))
+            if raster.dtype.kind not in "iu" or raster.dtype.itemsize > 2:
+                raise InputError(f"{href} holds {raster.dtype}, not 8 or 16-bit integers")
+        return raster
+
+    def _needed(self, selection: Selection, name: str, raster: Raster) -> list[Block]:
+        layout = (raster.lattice, raster.extent, raster.block_shape)
+        if layout not in selection.blocks:
+            with naming(selection.scene, name):
+                index_map = self.index_map(raster.lattice)
+            corner = index_map.canvas.shifted(-raster.extent.top, -raster.extent.left)
+            needed = np.zeros(raster.block_counts, bool)
+            if raster.extent.overlap(index_map.canvas):
+                kernels.mark_blocks(
+                    index_map.index,
+                    selection.runs,
+                    corner.top,
+                    corner.left,
+                    *raster.block_shape,
+                    needed,
+                )
+            selection.blocks[layout] = [(row, col) for row, col in np.argwhere(needed).tolist()]
+        return selection.blocks[layout]
+
+    def _canvas(self, fetched: _Fetched, rule: Rule) -> Keys:
+        """The fetched blocks as keys, with 0 beyond the file. The rest of it is left as it was."""
+        raster = fetched.raster
+        frame = self.index_map(raster.lattice).canvas
+        if len(self._scratch) < frame.size:
+            self._scratch = np.empty(frame.size, np.uint16)
+        canvas = self._scratch[: frame.size].reshape(frame.shape)
+        file = raster.extent.shifted(-frame.top, -frame.left)
+        rows, cols = raster.block_shape
+        for (row, col), values in zip(fetched.blocks, raster.decode(fetched.data), strict=True):
+            kernels.place(values, canvas, file.top + row * rows, file.left + col * cols, rule)
+        canvas[: max(file.top, 0)] = canvas[max(file.bottom, 0) :] = 0
+        canvas[:, : max(file.left, 0)] = canvas[:, max(file.right, 0) :] = 0
+        return canvas
+
+
+def naming(scene: Scene, name: str) -> AbstractContextManager[None]:
+    return as_input_error(f"scene {scene.id}, asset {name}: ")
+
+
+def _ahead(work: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:
+    """`map`, with up to `depth` calls running in threads ahead of the one being used."""
+    if not depth:
+        yield from map(work, items)
+        return
+    running: deque[Future[Result]] = deque()
+    threads = ThreadPoolExecutor(depth)
+    try:
+        for item in items:
+            running.append(threads.submit(work, item))
+            if len(running) > depth:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)

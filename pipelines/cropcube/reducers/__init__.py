@@ -1,0 +1,1 @@
+"""From the clear observations of a period to one value a pixel."""

@@ -1,0 +1,40 @@
+"""Small pictures of maps and imagery, as (y, x, RGBA) bytes."""
+
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+
+from cropcube.reading.datasets import open_dataset
+from cropcube.store.cog import rgb
+from cropcube_models.classes import ClassScheme
+
+SIDE = 768
+
+Picture = NDArray[np.uint8]
+
+
+def map_picture(path: Path) -> Picture:
+    """A class COG in its own colours, from its overviews."""
+    with open_dataset(str(path)) as dataset:
+        shrink = max(1, max(dataset.shape) / SIDE)
+        shape = tuple(max(1, round(side / shrink)) for side in dataset.shape)
+        classes, colors = dataset.read(1, out_shape=shape), dataset.colormap(1)
+    return np.array([colors[number] for number in range(256)], np.uint8)[classes]
+
+
+def class_picture(classes: NDArray[np.uint8], scheme: ClassScheme) -> Picture:
+    colors = [(0, 0, 0, 0), *((*rgb(each.color), 255) for each in scheme.classes)]
+    return np.array(colors, np.uint8)[classes]
+
+
+def true_colour(red_green_blue: NDArray[np.float64]) -> Picture:
+    """From (3, y, x) reflectance. NaN is left clear."""
+    bright = (np.nan_to_num(red_green_blue) / 0.25).clip(0, 1) ** 0.7
+    opaque = np.isfinite(red_green_blue).all(axis=0)
+    return (np.dstack([*bright, opaque]) * 255).astype(np.uint8)
+
+
+def png(picture: Picture) -> bytes:
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(picture)))

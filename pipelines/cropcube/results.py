@@ -1,0 +1,126 @@
+"""What the commands return. `dataclasses.asdict` of each is what `--json` prints."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """`total` and `computed` count tiles; a model counts as one."""
+
+    step: str
+    title: str
+    path: Path
+    total: int
+    computed: int
+    empty_periods: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class MapResult:
+    """`pixels` and `zones` are plain pixel counts, not estimates of area.
+
+    `accuracy` leaves out the `training_pixels`. If it is None, `note` says why.
+    """
+
+    title: str
+    path: Path
+    pixels: dict[str, int]
+    zones: dict[str, dict[str, int]]
+    accuracy: Json | None
+    training_pixels: int
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """`accuracy` pools all the maps that have one."""
+
+    name: str
+    description: str
+    catalog: Path
+    report: Path
+    steps: list[StepResult]
+    maps: list[MapResult]
+    accuracy: Json | None
+
+
+@dataclass(frozen=True)
+class DemoResult(RunResult):
+    picture: Path
+    simulated: bool = True
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A period in which `uncovered`, a share of the area, lies under no scene of a product."""
+
+    product: str
+    period: str
+    uncovered: float
+
+
+@dataclass(frozen=True)
+class StackEstimate:
+    """`read_bytes` assumes no cloud; `memory_bytes` is for one tile at a time."""
+
+    step: str
+    title: str
+    crs: str
+    shape: tuple[int, int]
+    scenes: int
+    passes: int
+    tile_size: int
+    tiles: int
+    tiles_left: int
+    read_bytes: int
+    memory_bytes: int
+    gaps: list[Gap]
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    name: str
+    output: Path
+    stacks: list[StackEstimate]
+    models: dict[str, list[str]]  # the sites and years that each is trained on
+    maps: list[str]
+
+
+@dataclass(frozen=True)
+class StepStatus:
+    step: str
+    title: str
+    done: int
+    failed: int
+    left: int
+    failures: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StatusResult:
+    name: str
+    complete: bool
+    steps: list[StepStatus]
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    model: Path
+    arch: str
+    parameters: int
+    bands: tuple[str, ...]
+    periods: int
+    classes: tuple[str, ...]
+    validation: Json | None
+
+
+@dataclass(frozen=True)
+class PredictResult:
+    map: Path
+    confidence: Path | None
+    shape: tuple[int, int]
+    classes: tuple[str, ...]

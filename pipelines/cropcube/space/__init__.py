@@ -1,0 +1,1 @@
+"""Where things are: areas, grids, tiles and masks."""

@@ -1,0 +1,59 @@
+"""From a whole map in Zarr to its COGs, thumbnail, counts and accuracy."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from cropcube.report.pictures import map_picture, png
+from cropcube.results import MapResult
+from cropcube.space.grid import apply
+from cropcube.steps.labels import why_no_labels
+from cropcube.steps.mapping import MapTask, Model
+from cropcube.steps.planning import SitePlan
+from cropcube.steps.tally import tally_map
+from cropcube.steps.tiled import StartPool, TiledOutput
+from cropcube.steps.training import trained_on
+from cropcube.store.cog import MapTags, write_cog
+from cropcube.store.files import fingerprint, read_record, write_bytes, write_json
+
+MAP, CONFIDENCE, THUMBNAIL, SUMMARY = "map.tif", "confidence.tif", "map.png", "map.json"
+FILES = (MAP, CONFIDENCE, THUMBNAIL, SUMMARY)
+
+
+def finished(site: SitePlan, output: TiledOutput[MapTask]) -> MapResult | None:
+    """The saved result, if it and its files are those of this map and these labels."""
+    folder = site.unit.folder
+    record = read_record(folder / SUMMARY, _fingerprint(site, output))
+    if record is None or not all((folder / name).exists() for name in FILES):
+        return None
+    del record["fingerprint"]
+    return MapResult(**record, path=folder / MAP)
+
+
+def finish(
+    site: SitePlan, output: TiledOutput[MapTask], model: Model, start_pool: StartPool
+) -> MapResult:
+    if result := finished(site, output):
+        return result
+    unit, grid, scheme = site.unit, site.unit.area.grid, model.spec.classes
+    (unit.folder / SUMMARY).unlink(missing_ok=True)
+    tags = MapTags(scheme, apply(grid.affine, trained_on(model.spec, grid, unit.year, None)))
+    for variable, name in (("class", MAP), ("confidence", CONFIDENCE)):
+        write_cog(output.store, variable, output.fingerprints, unit.folder / name, tags)
+    write_bytes(unit.folder / THUMBNAIL, png(map_picture(unit.folder / MAP)))
+
+    labels = site.labels if site.labels and site.labels.files else None
+    note = why_no_labels(unit) if labels is None else ""
+    if labels and unit.labels and "classes" not in unit.labels.model_fields_set:
+        labels = replace(labels, scheme=scheme)
+    if labels and labels.scheme.names != scheme.names:
+        labels, note = None, "the classes in [labels] are not the model's"
+    result = tally_map(unit.folder / MAP, unit.area, tags, labels, start_pool)
+    result = replace(result, title=unit.title, note=note or result.note)
+    record = {key: value for key, value in asdict(result).items() if not isinstance(value, Path)}
+    write_json(unit.folder / SUMMARY, {"fingerprint": _fingerprint(site, output), **record})
+    return result
+
+
+def _fingerprint(site: SitePlan, output: TiledOutput[MapTask]) -> str:
+    zones = {name: zone.wkb_hex for name, zone in site.unit.area.zones.items()}
+    return fingerprint(output.fingerprint, site.labels and site.labels.identity, zones)

@@ -1,0 +1,71 @@
+"""Finding the labels of a site and year."""
+
+import glob
+from datetime import date
+from pathlib import Path
+
+from cropcube.errors import InputError, as_input_error
+from cropcube.job.periods import Period
+from cropcube.job.schema import ImageryTable, Job, LabelsTable
+from cropcube.job.sites import SiteYear
+from cropcube.reading.datasets import rasters_in
+from cropcube.reading.labels import LabelFile, Labels
+from cropcube.steps.scenes import SceneList, query_for, reach
+from cropcube_catalog.access import access_for
+from cropcube_catalog.hrefs import is_url, unsigned
+from cropcube_catalog.products import product_named
+from cropcube_catalog.search.query import Query
+from cropcube_models.classes import ClassScheme, custom_scheme, scheme_named
+
+
+def scheme_of(table: LabelsTable) -> ClassScheme:
+    with as_input_error("[labels] classes: "):
+        classes = table.classes
+        return scheme_named(classes) if isinstance(classes, str) else custom_scheme(classes)
+
+
+def cdl_query(job: Job, unit: SiteYear) -> Query | None:
+    """The search for a site's labels, if they come from a catalog."""
+    if unit.labels is None or unit.labels.source != ("cdl",):
+        return None
+    imagery = ImageryTable.model_construct(catalog=unit.labels.catalog or "planetary-computer")
+    year = Period(date(unit.year, 1, 1), date(unit.year, 12, 31))
+    return query_for(imagery, product_named("cdl", job.products), unit.area, year)
+
+
+def find_labels(unit: SiteYear, table: LabelsTable, cdl: SceneList | None) -> Labels:
+    """The label files that touch a site's grid, which may be none."""
+    grid, scheme = unit.area.grid, scheme_of(table)
+    if cdl is not None:
+        band = cdl.query.bands[0]
+        files = (LabelFile(scene.assets[band].href, reach(scene, grid)) for scene in cdl.scenes)
+        return Labels(grid, tuple(files), scheme, access_for(cdl.query.catalog))
+    hrefs = [href for source in table.source for href in _expand(source, unit.year)]
+    return Labels.from_files(hrefs, grid, scheme, access_for(table.source[0]))
+
+
+def why_no_labels(unit: SiteYear) -> str:
+    if unit.labels is None:
+        return "the job has no [labels]"
+    if unit.labels.source == ("cdl",):
+        return (
+            f"the catalog has no CDL there for {unit.year} (CDL covers the US, and Planetary "
+            "Computer's ends with 2021); give a file as the source in [labels]"
+        )
+    return (
+        f"no file at {', '.join(map(unsigned, unit.labels.source))} covers the area in {unit.year}"
+    )
+
+
+def _expand(source: str, year: int) -> list[str]:
+    """A file, a folder or a pattern. With {year} in it, a year may have no file."""
+    href = source.replace("{year}", str(year))
+    if is_url(href) or Path(href).is_file():
+        return [href]
+    if Path(href).is_dir():
+        return [str(path) for path in rasters_in(Path(href))]
+    # Only * is a wildcard: brackets are common in folder names.
+    found = sorted(glob.glob("*".join(map(glob.escape, href.split("*")))))  # noqa: PTH207
+    if not found and "{year}" not in source:
+        raise InputError(f"the labels {href} do not exist; paths are relative to the job file")
+    return found

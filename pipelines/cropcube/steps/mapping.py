@@ -1,0 +1,92 @@
+"""Classifying an image, a tile to a task, into a Zarr store."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from shapely.geometry.base import BaseGeometry
+
+from cropcube.engines.mapper import Mapper
+from cropcube.reading.images import Image
+from cropcube.space.area import Area
+from cropcube.space.grid import shape_of
+from cropcube.space.masks import cut_into_tiles, mask_of
+from cropcube.space.windows import Window
+from cropcube.steps.tiled import TiledOutput, TileTask
+from cropcube.store.files import digest, fingerprint
+from cropcube.store.layout import Layout, Variable
+from cropcube.store.tiles import TileStore
+from cropcube_models.inference.windows import with_halo
+from cropcube_models.spec import WEIGHTS_FILE, ModelSpec, match_inputs, read_spec
+
+ALGORITHM = 1  # raise it when the same inputs would give other pixels
+_WINDOW_VALUES = 96 * 2**20  # pixels times channels read at once: 200 MB of 16-bit values
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    spec: ModelSpec
+    fingerprint: str
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        spec = read_spec(folder)
+        return cls(folder, spec, fingerprint(digest(folder / WEIGHTS_FILE), spec))
+
+
+@dataclass(frozen=True)
+class MapTask(TileTask):
+    piece: BaseGeometry | None
+    image: Image
+    model: Path
+    precision: str
+
+    def __call__(self, mapper: Mapper) -> None:
+        predictor = mapper.predictor(self.model, self.precision)
+        spec, arrays = predictor.spec, self.store.layout.blank(self.tile.shape)
+        inside = mask_of(self.piece, self.tile)
+        channels = len(spec.inputs.bands) * len(spec.inputs.periods)
+        for part in self.tile.split(_WINDOW_VALUES / channels):
+            if not inside[part.within(self.tile)].any():
+                continue
+            outer, core = with_halo(part.slices, shape_of(self.image.grid), spec.halo, spec.stride)
+            prediction = predictor.predict(self.image.read(Window.of(outer)), core)
+            arrays["class"][part.within(self.tile)] = prediction.classes
+            arrays["confidence"][part.within(self.tile)] = prediction.confidence
+        for values in arrays.values():
+            values *= inside
+        self.store.write(self.tile, arrays, self.fingerprint)
+
+
+def plan_map(
+    path: Path,
+    area: Area,
+    image: Image,
+    model: Model,
+    precision: str,
+    tile: int,
+    identify: Callable[[Window], object],
+) -> TiledOutput[MapTask]:
+    """`identify` gives what tells that a window of the image has changed."""
+    spec, shape = model.spec, shape_of(area.grid)
+    image = image.select(match_inputs(spec, image.inputs))
+    names = list(spec.classes.names)
+    flags = {
+        "long_name": "class; 0 is no data",
+        "flag_values": list(range(1, len(names) + 1)),
+        "flag_meanings": " ".join("_".join(name.split()) for name in names),
+    }
+    percent = {"long_name": "probability of the class; 0 is no data", "units": "percent"}
+    variables = {
+        "class": Variable("uint8", attrs=flags),
+        "confidence": Variable("uint8", attrs=percent),
+    }
+    store = TileStore(path, Layout(area.grid, tile, variables))
+    working, tasks = store.working(), []
+    for window, piece in cut_into_tiles(area.boundary, shape, tile).items():
+        outer, _ = with_halo(window.slices, shape, spec.halo, spec.stride)
+        inputs = (window, piece and piece.wkb_hex, identify(Window.of(outer)))
+        mark = fingerprint(ALGORITHM, model.fingerprint, precision, inputs)
+        tasks.append(MapTask(working, window, mark, piece, image, model.folder, precision))
+    return TiledOutput(store, tasks)

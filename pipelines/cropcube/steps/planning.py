@@ -1,0 +1,222 @@
+"""A job turned into the work of each step. Planning reads no pixel and writes nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+from cropcube.errors import InputError, as_input_error
+from cropcube.job.periods import Period
+from cropcube.job.schema import CompositeTable, ImageryTable, Job, MapTable, ModelTable, StackTable
+from cropcube.job.sites import SiteYear, choose, cube_imagery, site_years, span_of
+from cropcube.reading.images import CompositeImage
+from cropcube.reading.labels import Labels
+from cropcube.reading.resampling import Reader
+from cropcube.steps.labels import cdl_query, find_labels, why_no_labels
+from cropcube.steps.mapping import MapTask, Model, plan_map
+from cropcube.steps.observations import FromCube, FromScenes, Observations
+from cropcube.steps.scenes import SceneList, query_for
+from cropcube.steps.stack import StackTask, name_layers, plan_stack
+from cropcube.steps.tiled import TiledOutput
+from cropcube.steps.training import Training, sources_of
+from cropcube_catalog.access import access_for
+from cropcube_catalog.products import product_named
+from cropcube_catalog.search.query import Query
+from cropcube_models.spec import match_inputs
+from cropcube_models.training.settings import TrainSettings
+
+FindScenes = Callable[[Query, Path], SceneList]
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A composite or a cube, and the searches behind it."""
+
+    step: str
+    output: TiledOutput[StackTask]
+    scene_lists: Sequence[SceneList]
+
+    @property
+    def empty_periods(self) -> list[str]:
+        """Each product and period that has no scene at all. The period keeps its slot."""
+        return [
+            f"{found.query.product.name} {period}"
+            for found in self.scene_lists
+            for period in found.empty(self.output.store.layout.periods)
+        ]
+
+
+@dataclass(frozen=True)
+class SitePlan:
+    unit: SiteYear
+    cube: Stack | None
+    composite: Stack | None
+    labels: Labels | None
+    label_list: SceneList | None
+
+    @property
+    def stacks(self) -> list[Stack]:
+        return [stack for stack in (self.cube, self.composite) if stack]
+
+    @property
+    def composite_output(self) -> TiledOutput[StackTask]:
+        assert self.composite, "a site that is trained on or mapped always has a composite"
+        return self.composite.output
+
+    @property
+    def image(self) -> CompositeImage:
+        layer = self.composite_output.tasks[0].layers[0]
+        bands, sensor = tuple(layer.variables), layer.source.product.name
+        return CompositeImage(self.composite_output.store, bands, sensor)
+
+    def plan_map(self, model: Model, table: MapTable) -> TiledOutput[MapTask]:
+        composite, path = self.composite_output, self.unit.folder / "map.zarr"
+        tile = composite.store.layout.tile
+        return plan_map(
+            path, self.unit.area, self.image, model, table.precision, tile, composite.under
+        )
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    job: Job
+    sites: Sequence[SitePlan]
+
+    @property
+    def output(self) -> Path:
+        return Path(self.job.output)
+
+    def trained_sites(self, name: str) -> list[SitePlan]:
+        table = self.job.models[name]
+        return self._choose(table, f"models.{name}")
+
+    @property
+    def mapped_sites(self) -> list[SitePlan]:
+        return self._choose(self.job.map, "map") if self.job.map else []
+
+    @property
+    def map_model(self) -> Path | None:
+        if self.job.map is None:
+            return None
+        return self.output / "models" / str(self.job.map.model)  # an absolute path stands alone
+
+    def training(self, name: str) -> Training:
+        table, sources = self.job.models[name], []
+        for site in self.trained_sites(name):
+            if site.labels:
+                identity = site.composite_output.fingerprint
+                unit = site.unit
+                sources += sources_of(site.image, site.labels, unit.area, unit.year, identity)
+        settings = TrainSettings(arch=table.arch, steps=table.steps, seed=table.seed)
+        return Training(self.output / "models" / name, sources, settings)
+
+    def check(self) -> None:
+        """Raise InputError for whatever would stop the run later, before any work is done."""
+        for site in self.sites:
+            for stack in site.stacks:
+                with as_input_error(f"{site.unit.title}: "):
+                    for scene_list in stack.scene_lists:
+                        scene_list.require_some(stack.output.store.layout.periods)
+        for name in self.job.models:
+            sites = self.trained_sites(name)
+            with as_input_error(f"[models.{name}]: "):
+                for site in sites:
+                    if not (site.labels and site.labels.files):
+                        raise InputError(
+                            f"{site.unit.title} has no labels: {why_no_labels(site.unit)}"
+                        )
+                self.training(name)
+                if len({site.labels.scheme for site in sites if site.labels}) > 1:
+                    raise InputError("its sites have different classes; give them the same")
+            _check_inputs(SimpleNamespace(inputs=sites[0].image.inputs), sites)
+        if self.job.map and self.map_model:
+            if self.job.map.model in self.job.models:
+                spec = SimpleNamespace(
+                    inputs=self.trained_sites(self.job.map.model)[0].image.inputs
+                )
+            else:
+                spec = Model.load(Path(str(self.job.map.model))).spec
+            _check_inputs(spec, self.mapped_sites)
+
+    def _choose(self, table: ModelTable | MapTable, title: str) -> list[SitePlan]:
+        chosen = choose([site.unit for site in self.sites], table.sites, table.years, title)
+        folders = {unit.folder for unit in chosen}
+        return [site for site in self.sites if site.unit.folder in folders]
+
+
+def _check_inputs(spec, sites: Sequence[SitePlan]) -> None:
+    for site in sites:
+        with as_input_error(f"{site.unit.title}: "):
+            match_inputs(spec, site.image.inputs)
+
+
+def plan_job(job: Job, find: FindScenes) -> JobPlan:
+    units = site_years(job)
+    tables = {f"models.{name}": table for name, table in job.models.items()}
+    used = {
+        unit.folder
+        for title, table in (tables | ({"map": job.map} if job.map else {})).items()
+        for unit in choose(units, table.sites, table.years, title)
+    }
+    return JobPlan(job, [_plan_site(job, unit, find, unit.folder in used) for unit in units])
+
+
+def _plan_site(job: Job, unit: SiteYear, find: FindScenes, used: bool) -> SitePlan:
+    """`used` says that the site and year are trained on or mapped."""
+
+    def search(imagery: ImageryTable, of_cube: bool) -> SceneList:
+        span = span_of(unit.slots if of_cube else unit.periods)
+        product = product_named(imagery.product, job.products)
+        return find(query_for(imagery, product, unit.area, span), unit.folder)
+
+    def stack(
+        step: str, lists: list[SceneList], table: StackTable, *sources: Observations
+    ) -> Stack:
+        periods, axis = (unit.slots, "time") if step == "cube" else (unit.periods, "period")
+        sources = sources or tuple(_from_scenes(each, unit, periods, table) for each in lists)
+        layers = name_layers(
+            [(s, each.query.bands) for s, each in zip(sources, lists, strict=True)]
+        )
+        path = unit.folder / f"{step}.zarr"
+        output = plan_stack(path, unit.area, periods, axis, layers, table, job.compute.tile)
+        return Stack(step, output, lists)
+
+    cube = composite = labels = label_list = None
+    if job.cube:
+        cube = stack("cube", [search(each, True) for each in cube_imagery(job)], job.cube)
+    table = job.composite or CompositeTable()
+    if used or job.composite:
+        if cube and table.source == "cube":
+            scene_list, source = _from_cube(cube, job, unit)
+            composite = stack("composite", [scene_list], table, source)
+        else:
+            composite = stack("composite", [search(job.imagery, False)], table)
+    if used and unit.labels:
+        query = cdl_query(job, unit)
+        label_list = query and find(query, unit.folder)
+        labels = find_labels(unit, unit.labels, label_list)
+    return SitePlan(unit, cube, composite, labels, label_list)
+
+
+def _from_scenes(
+    found: SceneList, unit: SiteYear, periods: Sequence[Period], table: StackTable
+) -> FromScenes:
+    query = found.query
+    access = access_for(query.catalog, query.requester_pays)
+    reader = Reader(unit.area.grid, query.product, access, table.resampling)
+    return FromScenes(reader, tuple(found.within(periods)))
+
+
+def _from_cube(cube: Stack, job: Job, unit: SiteYear) -> tuple[SceneList, FromCube]:
+    """The cube's layer of the [imagery] product, or its only one."""
+    layers = list(zip(cube.scene_lists, cube.output.tasks[0].layers, strict=True))
+    named = [pair for pair in layers if pair[0].query.product.name == job.imagery.product]
+    if not named and len(layers) > 1:
+        raise InputError("the cube has several products; name the composite's one in [imagery]")
+    needed, held = span_of(unit.periods), span_of(unit.slots)
+    if needed.start < held.start or needed.end > held.end:
+        raise InputError(f"the composite's periods span {needed}, but the cube only {held}")
+    found, layer = (named or layers)[0]
+    filled = layer.filled if layer.filled in cube.output.store.layout.variables else None
+    source = FromCube(cube.output.store, found.query.product, layer.variables, filled, cube.output)
+    return found, source

@@ -1,0 +1,199 @@
+"""A job's results as STAC items, beside those of its earlier runs."""
+
+import json
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from pathlib import Path
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from cropcube.job.sites import SiteYear, span_of
+from cropcube.results import Json, MapResult
+from cropcube.space.grid import crs_of, shape_of
+from cropcube.steps.finishing import CONFIDENCE, MAP, THUMBNAIL
+from cropcube.steps.mapping import Model
+from cropcube.steps.planning import JobPlan, SitePlan, Stack
+from cropcube.steps.training import seen_lonlat
+from cropcube.store.files import write_bytes
+from cropcube_catalog.hrefs import is_url
+from cropcube_catalog.products.profile import Band
+from cropcube_catalog.publish.catalog import item_path, write_catalog
+from cropcube_catalog.publish.items import Link, Place, map_item, model_item, stack_item
+from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE
+
+CATALOG = "catalog.json"
+
+
+def publish(
+    plan: JobPlan, models: Sequence[Model], used: Model | None, maps: Mapping[Path, MapResult]
+) -> None:
+    """`maps` are by their site's folder, and `used` is the model that made them."""
+    items = [_stack(plan, site.unit, stack) for site in plan.sites for stack in site.stacks]
+    items += [_model(plan, model) for model in models]
+    if used:
+        items += [_map(plan, site, used, maps[site.unit.folder]) for site in plan.mapped_sites]
+    items += _earlier(plan.output, {href for item in items for href in _assets(item)})
+    description = plan.job.description or f"Results of the cropcube job {plan.job.name}"
+    write_catalog(
+        lambda path, data: write_bytes(plan.output / path, data), plan.job.name, description, items
+    )
+
+
+def _stack(plan: JobPlan, unit: SiteYear, stack: Stack) -> Json:
+    layout, task = stack.output.store.layout, stack.output.tasks[0]
+    bands = {
+        name: Band(
+            assets=(name,),
+            dtype=variable.dtype,  # type: ignore[arg-type]
+            fill=variable.fill,
+            scale=variable.scale,
+            offset=variable.offset,
+            unit=variable.attrs["units"],
+        )
+        for name, variable in layout.variables.items()
+        if variable.fill is not None
+    }
+    lists = {each.query.product.name: each for each in stack.scene_lists}
+    scenes = [scene for each in lists.values() for scene in each.within(layout.periods)]
+    properties = {
+        "cropcube:products": list(lists),
+        "cropcube:reducer": task.settings.reducer,
+        "cropcube:resampling": task.settings.resampling,
+        "cropcube:scenes": len(scenes),
+        "cropcube:excluded_scenes": sorted({id for e in lists.values() for id in e.query.exclude}),
+        "cropcube:empty_periods": stack.empty_periods,
+    }
+    links = [Link("via", _href(plan, each.path), f"{name} scenes") for name, each in lists.items()]
+    links += [Link("derived_from", s.source, s.id) for s in scenes if s.source and is_url(s.source)]
+    if stack.step == "composite" and plan.job.composite and plan.job.composite.source == "cube":
+        links.append(_derived_from("cubes", _id(plan, unit, "cube")))
+    span = span_of(layout.periods)
+    return stack_item(
+        _id(plan, unit, stack.step),
+        f"{stack.step}s",
+        _place(unit, unit.area.covered_lonlat),
+        span.start,
+        span.end,
+        _href(plan, stack.output.store.path),
+        bands,
+        layout.axis,
+        [str(period.start if layout.axis == "time" else period) for period in layout.periods],
+        _properties(plan, unit) | properties,
+        links,
+    )
+
+
+def _model(plan: JobPlan, model: Model) -> Json:
+    spec, name = model.spec, model.folder.name
+    sites = plan.trained_sites(name) if name in plan.job.models else []
+    # A model from undated or unplaced rasters is filed under the maps that it made.
+    ground = seen_lonlat(spec) or shapely.union_all([s.unit.area.lonlat for s in plan.mapped_sites])
+    years = {seen["year"] for seen in spec.provenance.get("seen", ())} - {None}
+    years = years or {site.unit.year for site in plan.mapped_sites}
+    properties = {"cropcube:sensor": spec.inputs.sensor, "cropcube:periods": spec.inputs.periods}
+    return model_item(
+        _model_id(plan, model),
+        _geojson(ground),
+        date(min(years), 1, 1),
+        date(max(years), 12, 31),
+        _href(plan, model.folder / WEIGHTS_FILE),
+        _href(plan, model.folder / SPEC_FILE),
+        spec.arch,
+        spec.parameters,
+        spec.inputs.bands,
+        len(spec.inputs.periods),
+        _classes(model),
+        _properties(plan, None) | properties,
+        [_derived_from("composites", _id(plan, site.unit, "composite")) for site in sites],
+    )
+
+
+def _map(plan: JobPlan, site: SitePlan, model: Model, result: MapResult) -> Json:
+    unit, span = site.unit, span_of(site.unit.periods)
+    properties: Json = {
+        "cropcube:pixel_counts": result.pixels,
+        "cropcube:sensor": site.image.sensor,
+        "cropcube:model_sensor": model.spec.inputs.sensor,
+    }
+    if result.accuracy:
+        properties["cropcube:overall_accuracy"] = result.accuracy["overall"]
+        properties["cropcube:kappa"] = result.accuracy["kappa"]
+        properties["cropcube:accuracy"] = result.accuracy
+    return map_item(
+        _id(plan, unit, "map"),
+        _place(unit, unit.area.lonlat),
+        span.start,
+        span.end,
+        _href(plan, unit.folder / "map.zarr"),
+        {
+            "map": _href(plan, unit.folder / MAP),
+            "confidence": _href(plan, unit.folder / CONFIDENCE),
+        },
+        _href(plan, unit.folder / THUMBNAIL),
+        _classes(model),
+        _properties(plan, unit) | properties,
+        [
+            _derived_from("composites", _id(plan, unit, "composite")),
+            _derived_from("models", _model_id(plan, model)),
+        ],
+    )
+
+
+def _earlier(output: Path, republished: set[str]) -> Iterator[Json]:
+    """Items of other years and sites, as `write_catalog` takes them, while their data exist."""
+    for path in sorted(output.glob("stac/*/*.json")):
+        item = json.loads(path.read_bytes())
+        if item["type"] != "Feature":
+            continue
+        item["links"] = [link for link in item["links"] if link["rel"] not in ("root", "parent")]
+        for entry in (*item["links"], *item["assets"].values()):
+            if not is_url(entry["href"]):
+                entry["href"] = posixpath.normpath(f"stac/{path.parent.name}/{entry['href']}")
+        hrefs = _assets(item)
+        if not hrefs & republished and all((output / href).exists() for href in hrefs):
+            yield item
+
+
+def _assets(item: Json) -> set[str]:
+    return {asset["href"] for asset in item["assets"].values()}
+
+
+def _id(plan: JobPlan, unit: SiteYear, step: str) -> str:
+    return "-".join(filter(None, (plan.job.name, unit.site, str(unit.year), step)))
+
+
+def _model_id(plan: JobPlan, model: Model) -> str:
+    return f"{plan.job.name}-{model.folder.name}-model"
+
+
+def _derived_from(collection: str, id: str) -> Link:
+    return Link("derived_from", item_path(collection, id), id)
+
+
+def _href(plan: JobPlan, path: Path) -> str:
+    return path.relative_to(plan.output).as_posix()
+
+
+def _classes(model: Model) -> list[tuple[str, str]]:
+    return [(each.name, each.color) for each in model.spec.classes.classes]
+
+
+def _geojson(lonlat: BaseGeometry) -> Json:
+    return dict(shapely.geometry.mapping(lonlat.simplify(5e-4)))
+
+
+def _place(unit: SiteYear, lonlat: BaseGeometry) -> Place:
+    grid = unit.area.grid
+    return Place(crs_of(grid), tuple(grid.affine[:6]), shape_of(grid), _geojson(lonlat))
+
+
+def _properties(plan: JobPlan, unit: SiteYear | None) -> Json:
+    properties = {
+        "description": plan.job.description,
+        "cropcube:job": plan.job.name,
+        "cropcube:site": unit and unit.site,
+        "cropcube:year": unit and unit.year,
+    }
+    return {key: value for key, value in properties.items() if value}

@@ -1,0 +1,94 @@
+"""What the steps that fill a store tile by tile share: resume, failures and the final swap."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from cropcube.engines.runner import Failure, Pool, run_tasks
+from cropcube.errors import CropcubeError, InputError
+from cropcube.space.windows import Window
+from cropcube.store.files import fingerprint
+from cropcube.store.tiles import TileStore
+
+_CAUSES_SHOWN = 5
+
+StartPool = Callable[[], AbstractContextManager[Pool]]
+
+
+@dataclass(frozen=True)
+class TileTask:
+    """Subclasses are callable, and end by writing `tile` to `store` under `fingerprint`."""
+
+    store: TileStore
+    tile: Window
+    fingerprint: str
+
+
+Task = TypeVar("Task", bound=TileTask, covariant=True)
+
+
+@dataclass(frozen=True)
+class TiledOutput(Generic[Task]):
+    """A store and the tasks that fill it. The tasks write to `store.working()`."""
+
+    store: TileStore
+    tasks: Sequence[Task]
+
+    def pending(self) -> list[Task]:
+        done = self.store.working().done()
+        return [task for task in self.tasks if done.get(task.tile.name) != task.fingerprint]
+
+    @cached_property
+    def fingerprints(self) -> dict[Window, str]:
+        return {task.tile: task.fingerprint for task in self.tasks}
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([task.fingerprint for task in self.tasks])
+
+    def under(self, window: Window) -> list[str | None]:
+        """The fingerprints of the tiles that a window touches."""
+        layout = self.store.layout
+        tiles = window.tiles(layout.tile, (layout.grid.height, layout.grid.width))
+        return [self.fingerprints.get(tile) for tile in tiles]
+
+
+def fill(outputs: Sequence[TiledOutput[TileTask]], start_pool: StartPool, label: str) -> list[int]:
+    """Run what is pending, and return how many tiles that was for each output.
+
+    A tile that fails does not stop the others; an error with the causes follows at the end.
+    """
+    pending = [output.pending() for output in outputs]
+    failures: list[tuple[TileTask, Failure]] = []
+    if any(pending):
+        with start_pool() as pool:
+            for output in outputs:
+                output.store.working().create()
+            for task, result in run_tasks(pool, [t for tasks in pending for t in tasks], label):
+                if isinstance(result, Failure):
+                    task.store.record_failure(task.tile, result.message)
+                    failures.append((task, result))
+    unfinished = {task.store.path for task, _ in failures}
+    for output in outputs:
+        working = output.store.working()
+        if working.path not in unfinished:
+            working.keep_only(output.fingerprints)
+            output.store.adopt(working)
+    raise_failures([failure for _, failure in failures], sum(map(len, pending)), label)
+    return [len(tasks) for tasks in pending]
+
+
+def raise_failures(failures: Sequence[Failure], total: int, label: str) -> None:
+    if not failures:
+        return
+    causes = sorted({failure.message.rstrip(".") for failure in failures})
+    message = (
+        f"{len(failures)} of {total} {label} tiles failed: {'; '.join(causes[:_CAUSES_SHOWN])}"
+    )
+    if len(causes) > _CAUSES_SHOWN:
+        message += f"; and {len(causes) - _CAUSES_SHOWN} more causes, which `cropcube status` lists"
+    if any(cause.startswith("scene ") for cause in causes):
+        message += ". Mend the file and run again, or add its scene to `exclude` in [imagery]"
+    raise (InputError if all(failure.bad_input for failure in failures) else CropcubeError)(message)

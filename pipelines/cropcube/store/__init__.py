@@ -1,0 +1,1 @@
+"""What a job keeps on disk: Zarr stores, tile markers, COGs and small records."""

@@ -7,6 +7,12 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# pytest-socket sees neither obstore's Rust client nor subprocesses. They obey a proxy, so any
+# request that is not for loopback goes to a closed port here and fails.
+for _name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+    os.environ[_name] = "http://127.0.0.1:9"
+os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 from cropcube_catalog.errors import CatalogError
@@ -35,8 +36,17 @@ def listed(item: Json, base: str) -> Found:
     own = next((link["href"] for link in links_of(item, "self")), None)
     if own and (is_url(own) or own.startswith("/")):
         own = resolve(own, base)
-        return Found(item, own, own)
+        return Found(item, base if _is_downloaded(item, base) else own, own)
     return Found(item, base, None if is_web(base) else base)
+
+
+def _is_downloaded(item: Json, base: str) -> bool:
+    """Whether a local file's item points to local assets, though it kept its provider's links."""
+    hrefs = (str(asset.get("href")) for asset in (item.get("assets") or {}).values())
+    return not is_url(base) and any(
+        href.startswith("/") or (not is_url(href) and Path(resolve(href, base)).exists())
+        for href in hrefs
+    )
 
 
 def walk(root: Json, href: str, load: Callable[[str], Json]) -> Iterator[Found]:

@@ -11,6 +11,8 @@ from cropcube.errors import CropcubeError, InputError
 if TYPE_CHECKING:
     from cropcube.commands.assess import assess
     from cropcube.commands.demo import demo
+    from cropcube.commands.init import init
+    from cropcube.commands.open_cube import open_cube
     from cropcube.commands.plan import plan
     from cropcube.commands.predict import predict
     from cropcube.commands.run import run
@@ -22,6 +24,8 @@ __all__ = [
     "InputError",
     "assess",
     "demo",
+    "init",
+    "open_cube",
     "plan",
     "predict",
     "run",

@@ -55,6 +55,11 @@ class DemoResult(RunResult):
 
 
 @dataclass(frozen=True)
+class InitResult:
+    job: Path
+
+
+@dataclass(frozen=True)
 class Gap:
     """A period in which `uncovered`, a share of the area, lies under no scene of a product."""
 

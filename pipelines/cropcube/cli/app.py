@@ -69,6 +69,16 @@ def demo(
 
 
 @app.command()
+def init(
+    template: Annotated[str, Argument(help="county, corn-belt, heihe, heilongjiang or conus.")],
+    path: Annotated[Path | None, Argument(help="The file to write; TEMPLATE.toml.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a commented job file for a real region."""
+    _print(cropcube.init(template, path), as_json)
+
+
+@app.command()
 def plan(job: Job, refresh: Refresh = False, as_json: Json = False) -> None:
     """Show a job's scenes, tiles, bytes, memory and gaps, without reading pixels."""
     _print(cropcube.plan(job, refresh=refresh), as_json)

@@ -114,6 +114,11 @@ def _draw(path: Path) -> None:
 
 
 @show.register
+def _init(result: results.InitResult) -> None:
+    _say(f"Wrote {result.job}. `cropcube plan` shows what it will read; `cropcube run` runs it.")
+
+
+@show.register
 def _plan(result: results.PlanResult) -> None:
     _table(
         ["step", "of", "pixels", "scenes", "passes", "tiles", "left", "to read", "memory"],

@@ -80,8 +80,11 @@ def _picture(job: Path, map: Path) -> bytes:
     pixels = image.select([image.bands.index(band) for band in ("red", "green", "blue")]).read(
         whole
     )
-    summer = np.ma.masked_equal(pixels.values[2:5], pixels.nodata).mean(axis=0).filled(np.nan)
-    panels = [true_colour(summer * pixels.scale[0] + pixels.offset[0]), map_picture(map)]
+    summer = np.ma.array(pixels.values, mask=pixels.values == pixels.nodata)[2:5].mean(axis=0)
+    panels = [
+        true_colour(summer.filled(np.nan) * pixels.scale[0] + pixels.offset[0]),
+        map_picture(map),
+    ]
     if site.labels:
         panels.append(class_picture(site.labels.read(whole), site.labels.scheme))
     return png(np.hstack([np.pad(panel, ((0, 0), (0, 12), (0, 0))) for panel in panels])[:, :-12])

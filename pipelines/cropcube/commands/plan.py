@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from cropcube.errors import as_input_error
 from cropcube.job.load import load_job
@@ -43,7 +44,8 @@ def _estimate(unit: SiteYear, stack: Stack) -> StackEstimate:
     layout, grid, region = stack.output.store.layout, unit.area.grid, unit.area.covered.simplify(4)
     shapely.prepare(region)
     scenes = passes = deepest = 0
-    read_bytes, gaps = 0.0, []
+    read_bytes = 0.0
+    gaps: list[Gap] = []
     for found, layer in zip(stack.scene_lists, stack.output.tasks[0].layers, strict=True):
         used, product = found.within(layout.periods), found.query.product
         scenes, passes = scenes + len(used), passes + len(passes_of(used))
@@ -77,7 +79,7 @@ def _estimate(unit: SiteYear, stack: Stack) -> StackEstimate:
 
 
 def _gaps(
-    found: SceneList, stack: Stack, outlines: "np.ndarray", region: shapely.Geometry
+    found: SceneList, stack: Stack, outlines: NDArray[np.object_], region: shapely.Geometry
 ) -> Iterator[Gap]:
     periods = stack.output.store.layout.periods
     days = [scene.day for scene in found.within(periods)]

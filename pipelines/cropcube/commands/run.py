@@ -130,7 +130,7 @@ def _report(
     )
     lists = (each for site in plan.sites for stack in site.stacks for each in stack.scene_lists)
     excluded = sorted({id for each in lists for id in each.query.exclude})
-    write_report(result, model and model.spec, excluded)
+    write_report(result, model.spec if model else None, excluded)
     return result
 
 

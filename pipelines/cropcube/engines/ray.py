@@ -42,7 +42,7 @@ def place_actors(nodes: Sequence[Mapping[str, float]], most: int | None = None) 
 
 
 @contextmanager
-def connected(address: str | None, **resources: int) -> Iterator[None]:
+def connected(address: str | None, **resources: Any) -> Iterator[None]:
     """Join Ray at `address`, or start it here, unless the calling program already has."""
     if address is None:
         os.environ.update(_EMBEDDED)  # Ray reads these when it is imported

@@ -12,7 +12,7 @@ from cropcube.progress import track
 
 ATTEMPTS = 3
 
-Task = TypeVar("Task", bound=Callable[..., Any])
+Task = TypeVar("Task")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.job.periods import Period, growing_season, periods_in, regular_periods
 from cropcube.job.schema import AreaTable, ImageryTable, Job, LabelsTable, SiteTable
 from cropcube.space import grid as grids
-from cropcube.space.area import Area
+from cropcube.space.area import MARGIN, Area
 from cropcube.space.boundary import Boundary, check_lonlat, read_boundary
 from cropcube_catalog.products import product_named
 
@@ -50,11 +50,11 @@ def cube_imagery(job: Job) -> list[ImageryTable]:
 
 def site_years(job: Job) -> list[SiteYear]:
     """Reads the boundaries and chooses the grids. Raises InputError."""
-    tables: dict[str | None, AreaTable] = {None: job.area} if job.area else {**job.sites}
+    tables = [(None, job.area)] if job.area else job.sites.items()
     imagery = cube_imagery(job) or [job.imagery]
     resolution = min(product_named(table.product, job.products).resolution for table in imagery)
     found = []
-    for name, table in tables.items():
+    for name, table in tables:
         with as_input_error(f"site {name}: " if name else ""):
             area = lay_out(table, resolution)
         own = table if isinstance(table, SiteTable) else SiteTable.model_construct()
@@ -64,7 +64,8 @@ def site_years(job: Job) -> list[SiteYear]:
         if own.labels and job.labels:
             labels = job.labels.model_copy(update=own.labels.model_dump(exclude_unset=True))
         for year in own.years or job.years or ():
-            periods, slots = periods_in(season, year), ()
+            periods = periods_in(season, year)
+            slots: tuple[Period, ...] = ()
             if job.cube:
                 span = span_of(periods_in(job.cube.season() or season, year))
                 slots = regular_periods(span, job.cube.step)
@@ -94,7 +95,7 @@ def choose(
     return chosen
 
 
-def lay_out(table: AreaTable, metres: float) -> Area:
+def lay_out(table: AreaTable, metres: float, margin: int = MARGIN) -> Area:
     """An area table on its grid. `metres` is the resolution to use if it gives none."""
     if table.bounds and table.crs:
         if pyproj.CRS(table.crs).is_geographic:
@@ -114,7 +115,7 @@ def lay_out(table: AreaTable, metres: float) -> Area:
             )
         hull = boundary.geometry.convex_hull
         crs = table.crs or grids.default_crs(grids.reproject(hull, boundary.crs, grids.LONLAT))
-        area = Area.of_boundary(boundary, crs, _resolution(table, crs, metres))
+        area = Area.of_boundary(boundary, crs, _resolution(table, crs, metres), margin)
     return area.sampled(table.sample) if table.sample else area
 
 

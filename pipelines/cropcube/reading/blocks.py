@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import IO, Any, cast
 
 import imagecodecs
 import numpy as np
@@ -75,7 +75,7 @@ class DeflateTiff(Raster):
 
     def decode(self, fetched: Sequence[Any]) -> Iterator[NDArray[Any]]:
         values = np.empty(self.block_shape, self.dtype)
-        buffer = values.reshape(-1).view(np.uint8)
+        buffer = values.data.cast("B")
         for data in fetched:
             try:
                 whole = len(imagecodecs.deflate_decode(data, out=buffer)) == values.nbytes
@@ -107,7 +107,7 @@ _places_lock = threading.Lock()
 
 def _open_deflate_tiff(href: str, access: Access, head: tuple[bytes, int]) -> DeflateTiff | None:
     try:
-        with tifffile.TiffFile(RangeFile(href, access, *head)) as tiff:
+        with tifffile.TiffFile(cast(IO[bytes], RangeFile(href, access, *head))) as tiff:
             page = tiff.pages.first
             starts, sizes = np.array(page.dataoffsets), np.array(page.databytecounts)
             tags = tuple(page.tags.valueof(code) for code in _GEO_TAGS)

@@ -76,10 +76,10 @@ def mark_blocks(
                 low, high = min(low, part[at]), max(high, part[at])
                 col = np.uint16(part[at] & 0xFFFF)
                 first, last = min(first, col), max(last, col)
-            row_stop = min((np.int64(high >> 16) + top) // height + 1, needed.shape[0])
-            col_stop = min((np.int64(last) + left) // width + 1, needed.shape[1])
-            for row in range(max((np.int64(low >> 16) + top) // height, 0), row_stop):
-                for block in range(max((np.int64(first) + left) // width, 0), col_stop):
+            row_stop = min((int(high >> 16) + top) // height + 1, needed.shape[0])
+            col_stop = min((int(last) + left) // width + 1, needed.shape[1])
+            for row in range(max((int(low >> 16) + top) // height, 0), row_stop):
+                for block in range(max((int(first) + left) // width, 0), col_stop):
                     needed[row, block] = True
 
 
@@ -171,7 +171,8 @@ def blend(
             total = weights = 0.0
             for below in range(2):
                 for right in range(2):
-                    if key := canvas[row + below, col + right]:
+                    key = canvas[row + below, col + right]
+                    if key:
                         weight = (down if below else 1 - down) * (across if right else 1 - across)
                         total += weight * key
                         weights += weight

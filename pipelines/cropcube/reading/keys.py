@@ -31,6 +31,11 @@ def bias(band: Band) -> int:
     return 1 - _span(band)[0]
 
 
+def key_units(band: Band) -> tuple[float, float]:
+    """The gain and offset from a key to the physical value."""
+    return band.scale, band.offset - bias(band) * band.scale
+
+
 def key_rule(band: Band, shift: int) -> Rule:
     """For a file whose values need `shift` added to be on the band's scale."""
     low, high = _span(band)

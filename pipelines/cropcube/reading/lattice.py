@@ -7,6 +7,7 @@ in practice every band and date of one UTM zone.
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from affine import Affine
@@ -20,7 +21,7 @@ from cropcube.space.windows import Window
 
 _STEP = 16  # target pixels between the points that are projected exactly
 _STRIP = 32  # rows interpolated at a time, to stay in the cache
-_NUDGE = 1e-6  # a centre exactly on an edge belongs to the pixel after it, as in GDAL
+_NUDGE = 1e-8  # a centre exactly on an edge belongs to the pixel after it, as in GDAL
 _MAX_CANVAS_SIDE = 2**15 - 1
 _MAX_CANVAS_PIXELS = 2**28
 
@@ -37,11 +38,15 @@ class Lattice:
         """A file's lattice, and the row and column of the lattice's origin in the file."""
         a, b, col, d, e, row = (~transform)[:6]
         rows, cols = math.floor(row + _NUDGE), math.floor(col + _NUDGE)
-        return cls(crs, Affine(a, b, round(col - cols, 7), d, e, round(row - rows, 7))), rows, cols
+        return cls(crs, Affine(a, b, round(col - cols, 9), d, e, round(row - rows, 9))), rows, cols
 
     def grid(self, window: Window) -> GeoBox:
         corner = Affine.translation(window.left, window.top)
         return GeoBox(window.shape, ~self.to_pixels @ corner, self.crs)
+
+
+def _through(t: Affine, x: NDArray[Any], y: NDArray[Any]) -> tuple[Floats, Floats]:
+    return x * t.a + y * t.b + t.c, x * t.d + y * t.e + t.f
 
 
 class IndexMap:
@@ -61,7 +66,7 @@ class IndexMap:
             raise InputError("the grid reaches outside the area that the file's CRS can show")
         # Linear interpolation errs by an eighth of the second difference; allow for twice that.
         bends = [sum(abs(np.diff(n, 2, axis)).max() for axis in (0, 1)) for n in self._nodes]
-        self._doubt = float(max(bends) / 4 + 1e-8)
+        self._doubt = float(max(bends) / 4 + _NUDGE / 10)
         edges = [
             self._interpolated(edge)
             for edge in (
@@ -99,14 +104,16 @@ class IndexMap:
     def positions(self) -> Floats:
         """Fractional canvas rows and columns, (2, pixels), for interpolating kernels."""
         corner = np.array([[self.canvas.top], [self.canvas.left]])
-        return self._interpolated(self._window) - corner
+        positions: Floats = self._interpolated(self._window) - corner
+        return positions
 
     def _exact(self, rows: NDArray[np.int64], cols: NDArray[np.int64]) -> Floats:
-        x, y = self._grid.affine @ (cols + 0.5, rows + 0.5)
+        x, y = _through(self._grid.affine, cols + 0.5, rows + 0.5)
         if self._lattice.crs != crs_of(self._grid):
             x, y = transformer(crs_of(self._grid), self._lattice.crs).transform(x, y)
         with np.errstate(invalid="ignore"):
-            return np.stack((self._lattice.to_pixels @ (x, y))[::-1]) + _NUDGE
+            across, down = _through(self._lattice.to_pixels, x, y)
+        return np.stack([down + _NUDGE, across + _NUDGE])
 
     def _interpolated(self, part: Window) -> Floats:
         top = part.top - self._window.top // _STEP * _STEP

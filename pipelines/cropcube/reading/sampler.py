@@ -29,7 +29,8 @@ _FILES_AHEAD = 16  # remote files being fetched while one is decoded
 _INDEX_MAPS = 6
 
 Pass = tuple[Scene, ...]  # the scenes of one overpass, in order of precedence
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def passes_of(scenes: Iterable[Scene]) -> list[Pass]:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cropcube.errors import InputError
+
 FILL = -32768
 
 
@@ -33,3 +35,9 @@ INDICES = {
     "lswi": Index(("nir", "swir1"), lambda nir, swir1: (nir - swir1) / (nir + swir1), 1e-4),
     "gcvi": Index(("nir", "green"), lambda nir, green: nir / green - 1, 1e-3),
 }
+
+
+def index_named(name: str) -> Index:
+    if name not in INDICES:
+        raise InputError(f"unknown index {name!r}; choose from {', '.join(INDICES)}")
+    return INDICES[name]

@@ -12,9 +12,10 @@ def mode(stack: Keys) -> tuple[Keys, Keys]:
     keys, counts = np.zeros(stack.shape[1], np.uint16), np.zeros(stack.shape[1], np.uint16)
     votes = np.zeros(2**16, np.int32)
     for at in range(stack.shape[1]):
-        best = most = 0
+        best, most = np.int64(0), 0
         for row in range(len(stack)):
-            if key := stack[row, at]:
+            key = np.int64(stack[row, at])
+            if key:
                 votes[key] += 1
                 counts[at] += 1
                 if votes[key] > most or (votes[key] == most and key < best):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cropcube.reading.kernels import Keys
-from cropcube.reading.keys import bias
+from cropcube.reading.keys import key_units
 from cropcube.reducers.greenest import greenest
 from cropcube.reducers.mean import mean
 from cropcube.reducers.medoid import medoid
@@ -26,9 +26,7 @@ class _Kind:
 
 
 def _units(bands: Bands) -> NDArray[np.float64]:
-    return np.array(
-        [(band.scale, band.offset - bias(band) * band.scale) for band in bands.values()]
-    )
+    return np.array([key_units(band) for band in bands.values()])
 
 
 def _greenest(stack: Keys, bands: Bands, _: float) -> tuple[Keys, Keys]:

@@ -21,7 +21,8 @@ def map_picture(path: Path) -> Picture:
         shrink = max(1, max(dataset.shape) / SIDE)
         shape = tuple(max(1, round(side / shrink)) for side in dataset.shape)
         classes, colors = dataset.read(1, out_shape=shape), dataset.colormap(1)
-    return np.array([colors[number] for number in range(256)], np.uint8)[classes]
+    palette = np.array([colors[number] for number in range(256)], np.uint8)
+    return np.asarray(palette[classes])
 
 
 def class_picture(classes: NDArray[np.uint8], scheme: ClassScheme) -> Picture:

@@ -34,9 +34,9 @@ class Area:
         return cls(grid, whole, whole)
 
     @classmethod
-    def of_boundary(cls, boundary: Boundary, crs: str, resolution: float) -> "Area":
+    def of_boundary(cls, boundary: Boundary, crs: str, resolution: float, margin: int) -> "Area":
         on_map = grids.reproject(boundary.geometry, boundary.crs, crs)
-        pad = np.array([-1, -1, 1, 1]) * MARGIN * resolution
+        pad = np.array([-1, -1, 1, 1]) * margin * resolution
         grid = grids.snapped_grid(tuple(on_map.bounds + pad), crs, resolution)
 
         def laid(geometry: BaseGeometry) -> BaseGeometry:
@@ -44,7 +44,8 @@ class Area:
 
         pixels = laid(boundary.geometry)
         zones = {name: laid(zone) for name, zone in boundary.zones.items()}
-        return cls(grid, pixels, pixels.simplify(2).buffer(MARGIN, quad_segs=4), zones)
+        covered = pixels.simplify(2).buffer(margin, quad_segs=4) if margin else pixels
+        return cls(grid, pixels, covered, zones)
 
     def sampled(self, blocks: int) -> "Area":
         """A fixed random choice of squares, each at least half inside the boundary."""

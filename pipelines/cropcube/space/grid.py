@@ -7,8 +7,8 @@ import numpy as np
 import pyproj
 import shapely
 from affine import Affine
-from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
+from shapely.affinity import affine_transform
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError
@@ -63,10 +63,7 @@ def reproject(geometry: BaseGeometry, source: str, target: str) -> BaseGeometry:
 
 
 def apply(transform: Affine, geometry: BaseGeometry) -> BaseGeometry:
-    def move(points: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.column_stack(transform @ (points[:, 0], points[:, 1]))
-
-    return shapely.transform(geometry, move)
+    return affine_transform(geometry, transform.to_shapely())
 
 
 def to_pixels(geometry: BaseGeometry, crs: str, grid: GeoBox) -> BaseGeometry:

@@ -193,7 +193,7 @@ def _plan_site(job: Job, unit: SiteYear, find: FindScenes, used: bool) -> SitePl
             composite = stack("composite", [search(job.imagery, False)], table)
     if used and unit.labels:
         query = cdl_query(job, unit)
-        label_list = query and find(query, unit.folder)
+        label_list = find(query, unit.folder) if query else None
         labels = find_labels(unit, unit.labels, label_list)
     return SitePlan(unit, cube, composite, labels, label_list)
 

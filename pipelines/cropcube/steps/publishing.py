@@ -46,7 +46,7 @@ def _stack(plan: JobPlan, unit: SiteYear, stack: Stack) -> Json:
     bands = {
         name: Band(
             assets=(name,),
-            dtype=variable.dtype,  # type: ignore[arg-type]
+            dtype=variable.dtype,
             fill=variable.fill,
             scale=variable.scale,
             offset=variable.offset,

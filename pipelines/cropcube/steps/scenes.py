@@ -59,6 +59,10 @@ class SceneList:
         saved = cls.saved(query, folder)
         if saved and not refresh and saved.searched > query.end + _SETTLING:
             return saved
+        return cls.search(query, folder)
+
+    @classmethod
+    def search(cls, query: Query, folder: Path) -> "SceneList":
         return cls(query, search(query), datetime.now(UTC).date(), folder)
 
     @classmethod

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from odc.geo.geobox import GeoBox
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError
@@ -110,7 +109,7 @@ class StackTask(TileTask):
                 fill_gaps(values, band.fill, days, self.settings.fill_gaps, flags)
 
     def _index(self, name: str, arrays: Arrays) -> None:
-        index = indices.INDICES[name]
+        index = indices.index_named(name)
         layer = _layer_with(self.layers, index.bands, name)
         inputs = [(arrays[layer.variables[b]].ravel(), layer.bands[b]) for b in index.bands]
         target = arrays[name].ravel()
@@ -132,7 +131,8 @@ def plan_stack(
     settings: StackTable,
     tile: int | None,
 ) -> TiledOutput[StackTask]:
-    layout = _tiled(Layout(area.grid, 0, _variables(layers, settings), periods, axis), tile)
+    layout = Layout(area.grid, 0, _variables(layers, settings), periods, axis)
+    layout = _tiled(layout, tile or default_tile(area.covered.area, layout.bytes_a_pixel))
     store = TileStore(path, layout)
     working = store.working()
     pieces = cut_into_tiles(area.covered, shape_of(area.grid), layout.tile)
@@ -151,17 +151,16 @@ def plan_stack(
     return TiledOutput(store, tasks)
 
 
-def default_tile(grid: GeoBox, bytes_a_pixel: int) -> int:
+def default_tile(pixels: float, bytes_a_pixel: int) -> int:
     """Large tiles decode fewer blocks twice; a small area still needs several, to use the cores."""
     for side in (2048, 1024, 512):
-        enough = side == 512 or 4 * side**2 <= grid.width * grid.height
+        enough = side == 512 or 4 * side**2 <= pixels
         if enough and side**2 * bytes_a_pixel <= TILE_BYTES:
             return side
     return 256
 
 
-def _tiled(layout: Layout, tile: int | None) -> Layout:
-    tile = tile or default_tile(layout.grid, layout.bytes_a_pixel)
+def _tiled(layout: Layout, tile: int) -> Layout:
     largest = Window(0, 0, min(tile, layout.grid.height), min(tile, layout.grid.width))
     if (size := largest.size * layout.bytes_a_pixel) > MAX_TILE_BYTES:
         raise InputError(
@@ -187,13 +186,11 @@ def _variables(layers: Sequence[Layer], settings: StackTable) -> dict[str, Varia
             flag = {"flag_values": [0, 1], "flag_meanings": "not_filled interpolated"}
             variables[layer.filled] = Variable("uint8", attrs=flag)
     for name in settings.indices:
-        if name not in indices.INDICES:
-            raise InputError(f"unknown index {name!r}; choose from {', '.join(indices.INDICES)}")
+        index = indices.index_named(name)
         if name in variables:
             raise InputError(f"{name} is already a band of the imagery; take it out of indices")
-        _layer_with(layers, indices.INDICES[name].bands, name)
-        scale = indices.INDICES[name].scale
-        variables[name] = Variable("int16", indices.FILL, scale, attrs={"units": "1"})
+        _layer_with(layers, index.bands, name)
+        variables[name] = Variable("int16", indices.FILL, index.scale, attrs={"units": "1"})
     return variables
 
 

@@ -1,0 +1,23 @@
+"""The two whole runs that take minutes."""
+
+import pytest
+
+import cropcube
+from benchmarks import north_dakota
+
+pytestmark = pytest.mark.slow
+
+
+def test_north_dakota_is_mapped_better_than_by_a_forest(tmp_path, shared):
+    result = cropcube.run(north_dakota.write_job(tmp_path, shared / "data/north-dakota"))
+    assert [each.training_pixels for each in result.maps] == [0, 0]
+    assert result.accuracy["overall"] >= 0.89
+    assert result.accuracy["kappa"] >= 0.82
+
+
+def test_the_demo_maps_another_region_and_says_that_it_is_simulated(tmp_path):
+    result = cropcube.demo(tmp_path)
+    assert result.accuracy["overall"] > 0.8
+    assert result.picture.read_bytes().startswith(b"\x89PNG")
+    for path in (result.report, result.catalog, *tmp_path.glob("stac/*/demo-*.json")):
+        assert "SIMULATED" in path.read_text()

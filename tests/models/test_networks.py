@@ -34,11 +34,12 @@ def test_compact_halo_covers_the_receptive_field(random_model):
 
 
 @pytest.mark.parametrize("core", [np.s_[64:128, 64:192], np.s_[0:1, 255:256], np.s_[37:150, 91:94]])
+@pytest.mark.parametrize("strip", [None, 10])
 @torch.no_grad()
-def test_computing_only_the_core_changes_nothing(network, core):
+def test_computing_only_the_core_or_in_strips_changes_nothing(network, core, strip):
     x = torch.randn(1, 8, 192, 256)
     expected = network(x)[:, :, core[0], core[1]]
-    torch.testing.assert_close(network(x, core), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(network(x, core, strip), expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("portable", [False, True])

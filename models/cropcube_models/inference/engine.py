@@ -1,6 +1,6 @@
 """The inference engine: stored pixels in, classes and confidence out."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,12 +21,13 @@ from cropcube_models.inference.windows import (
     window_shape,
     with_halo,
 )
-from cropcube_models.networks import architecture_named
 from cropcube_models.pixels import Pixels, Window
 from cropcube_models.spec import read_spec
 from cropcube_models.weights import load_network
 
-_GPU_WINDOW = 2048
+_MIN_WINDOW, _CPU_WINDOW, _GPU_WINDOW = 128, 1024, 2048
+_CPU_FEATURE_BYTES, _GPU_FEATURE_BYTES = 2**27, 2**29
+_STRIP_ROWS = 128
 _STRIP_VALUES = 2**19  # float32 features of this many values stay in a core's cache
 
 
@@ -39,7 +40,7 @@ class Prediction:
 
 
 class Predictor:
-    """A loaded model. Several threads may call `predict`; their forward passes take turns.
+    """A loaded model. Several threads may call `predict`; they take turns at the network.
 
     `threads` sets torch's thread count for the whole process. Raises ModelError for a bad model
     folder, device or precision.
@@ -63,13 +64,26 @@ class Predictor:
         keep_freed_memory()
         self._network = load_network(folder, self.spec)
         fuse(self._network, self._device, DTYPES[self.precision])
-        self._lock = threading.Lock()
-        self._window = architecture_named(self.spec.arch).window
+        # One thread in place of a lock: each thread that runs torch keeps its own pool of
+        # helper threads and its own heap of freed activations, which is hundreds of MiB.
+        self._worker = ThreadPoolExecutor(
+            1, "network", torch.set_num_threads, (torch.get_num_threads(),)
+        )
+        self._window = self._window_side()
+        if self._device.type == "cuda" and self.precision == "float32":
+            # Otherwise cuDNN rounds to ten bits, and maps differ from the CPU's.
+            torch.backends.cudnn.allow_tf32 = False
+
+    def _window_side(self) -> int:
+        """Large, to pay for few halos, unless many periods would make the features too big."""
         if self._device.type == "cuda":
-            self._window = _GPU_WINDOW
-            if self.precision == "float32":
-                # Otherwise cuDNN rounds to ten bits, and maps differ from the CPU's.
-                torch.backends.cudnn.allow_tf32 = False
+            side, budget = _GPU_WINDOW, _GPU_FEATURE_BYTES
+        else:
+            side, budget = _CPU_WINDOW, _CPU_FEATURE_BYTES
+        pixel_bytes = channel_count(self.spec.inputs) * DTYPES[self.precision].itemsize
+        while side > _MIN_WINDOW and side**2 * pixel_bytes > budget:
+            side //= 2
+        return side
 
     def predict(self, pixels: Pixels, core: Window | None = None) -> Prediction:
         """Map `core`, or all of `pixels`, whose bands are in the model's order.
@@ -89,16 +103,18 @@ class Predictor:
             has_data = valid[:, inside[0], inside[1]].any(axis=0)
             if not has_data.any():
                 continue
-            with torch.inference_mode():
-                x = self._features(window, valid)
-                with self._lock:
-                    logits = self._network(x, inside)
-                del x
-                best, percent = decide(logits[0])
+            best, percent = self._worker.submit(self._classify, window, valid, inside).result()
             place = relative_to(part, core)
             np.multiply(best, has_data, out=classes[place])
             np.multiply(percent, has_data, out=confidence[place])
         return Prediction(classes, confidence)
+
+    @torch.inference_mode()
+    def _classify(
+        self, pixels: Pixels, valid: NDArray[np.bool_], core: Window
+    ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+        strip = _STRIP_ROWS if self._device.type == "cpu" else None
+        return decide(self._network(self._features(pixels, valid), core, strip)[0])
 
     def _features(self, pixels: Pixels, valid: NDArray[np.bool_]) -> Tensor:
         """Channels-last, and padded with missing pixels to the stride at the bottom and right."""

@@ -53,10 +53,11 @@ def split(window: Window, side: int, stride: int) -> list[Window]:
 
     `side` must be a multiple of `stride`.
     """
-    return list(product(_cut(window[0], side, stride), _cut(window[1], side, stride)))
+    return list(product(cut(window[0], side, stride), cut(window[1], side, stride)))
 
 
-def _cut(span: slice, side: int, stride: int) -> list[slice]:
+def cut(span: slice, side: int, stride: int) -> list[slice]:
+    """`split` along one axis."""
     if span.stop <= span.start:
         return []
     origin = span.start // stride * stride

@@ -22,8 +22,6 @@ class Architecture:
     batch: int
     patch: int
     learning_rate: float
-    window: int
-    """The longest side, without halo, that inference gives the network at once on a CPU."""
 
     def build(self, channels: int, classes: int, settings: Mapping[str, Any]) -> "Network":
         """A network with random weights."""
@@ -35,12 +33,11 @@ class Architecture:
 ARCHITECTURES = {
     "compact": Architecture(
         module="compact",
-        settings={"stem": 32, "widths": [16, 32, 64, 96]},
+        settings={"stem": 32, "widths": [16, 48, 96]},
         steps=3000,
         batch=16,
         patch=64,
-        learning_rate=0.01,
-        window=512,
+        learning_rate=0.02,
     ),
     "resunet": Architecture(
         module="resunet",
@@ -48,8 +45,7 @@ ARCHITECTURES = {
         steps=500,
         batch=4,
         patch=128,
-        learning_rate=0.005,
-        window=1024,
+        learning_rate=0.02,
     ),
 }
 

@@ -10,13 +10,14 @@ class Network(nn.Module):
     """Maps features (n, channel, y, x) to float32 logits (n, class, y, x) for `core`, or for all.
 
     Both sides of the input are multiples of `stride`. `halo` is the context that a pixel needs.
+    `strip` asks for the same result from about that many rows at a time, to save memory.
     No layer may use statistics of the window, or maps would depend on how they are tiled.
     """
 
     halo: int
     stride: int
 
-    def forward(self, x: Tensor, core: Window | None = None) -> Tensor:
+    def forward(self, x: Tensor, core: Window | None = None, strip: int | None = None) -> Tensor:
         raise NotImplementedError
 
 

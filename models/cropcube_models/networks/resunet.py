@@ -24,9 +24,11 @@ class _Decoder(nn.Module):
         self.mix = Residual(width + (coarse if bilinear else width), width)
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
-        # A cropped tensor is not dense, and torch would then leave the channels-last layout.
-        enlarged = self.enlarge(coarse.contiguous(memory_format=torch.channels_last))
-        mixed: Tensor = self.mix(torch.cat([enlarged.to(skip.dtype), skip], dim=1))
+        enlarged = self.enlarge(coarse).to(skip.dtype)
+        if enlarged.is_contiguous(memory_format=torch.channels_last):
+            # `cat` would answer a cropped skip in the other layout, which is far slower.
+            skip = skip.contiguous(memory_format=torch.channels_last)
+        mixed: Tensor = self.mix(torch.cat([enlarged, skip], dim=1))
         return mixed
 
 

@@ -1,12 +1,16 @@
 """The U shape that the networks share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
+import torch
 from torch import Tensor, nn
 
-from cropcube_models.inference.windows import whole, with_halo
+from cropcube_models.inference.windows import cut, relative_to, whole, window_shape, with_halo
 from cropcube_models.networks.layers import Head, Network
 from cropcube_models.pixels import Window
+
+_ENCODER_REACH = 2  # two 3 x 3 convolutions
 
 
 class UNet(Network):
@@ -33,25 +37,60 @@ class UNet(Network):
         self.stride = 2 ** len(decoders)
         self.decoder_reach = decoder_reach
 
-    def forward(self, x: Tensor, core: Window | None = None) -> Tensor:
-        wanted = core or whole((x.shape[2], x.shape[3]))
-        skips = []
-        for encoder in list(self.encoders)[:-1]:
-            x = encoder(x)
-            region, inside = with_halo(wanted, (x.shape[2], x.shape[3]), self.decoder_reach, 2)
-            skips.append((_crop(x, region), inside))
-            wanted = _halve(region[0]), _halve(region[1])
-        x = _crop(self.encoders[-1](x), wanted)
-        for decoder in reversed(self.decoders):
-            skip, inside = skips.pop()
-            x = _crop(decoder(x, skip), inside)
-        logits: Tensor = self.head(x)
-        return logits
+    def forward(self, x: Tensor, core: Window | None = None, strip: int | None = None) -> Tensor:
+        wanted = [core or whole(_shape(x))]
+        levels = []
+        for level in range(len(self.encoders)):
+            shape = _shape(x, shrink=2 if level else 1)
+            x = _in_strips(partial(self._encode, level, x), whole(shape), strip)
+            levels.append(x)
+            wanted.append(_scale(with_halo(wanted[-1], shape, self.decoder_reach, 2)[0], 0.5))
+        x = _crop(levels.pop(), wanted[len(self.decoders)])
+        for level in reversed(range(len(self.decoders))):
+            decode = partial(self._decode, level, x, wanted[level + 1], levels.pop())
+            x = _in_strips(decode, wanted[level], strip)
+        return x
+
+    def _encode(self, level: int, finer: Tensor, window: Window) -> Tensor:
+        factor = 2 if level else 1
+        region, inside = with_halo(window, _shape(finer, shrink=factor), _ENCODER_REACH, 1)
+        return _crop(self.encoders[level](_crop(finer, _scale(region, factor))), inside)
+
+    def _decode(
+        self, level: int, coarse: Tensor, held: Window, skip: Tensor, window: Window
+    ) -> Tensor:
+        """`coarse` holds the window `held` of the level below. Level 0 gives logits."""
+        region, inside = with_halo(window, _shape(skip), self.decoder_reach, 2)
+        below = _crop(coarse, relative_to(_scale(region, 0.5), held))
+        x = _crop(self.decoders[level](below, _crop(skip, region)), inside)
+        return x if level else self.head(x)
+
+
+def _in_strips(compute: Callable[[Window], Tensor], window: Window, rows: int | None) -> Tensor:
+    """`compute(window)`, from strips whose temporaries are small enough to stay in cache."""
+    height, width = window_shape(window)
+    if rows is None or height <= 1.5 * rows:
+        return compute(window)
+    out = None
+    for span in cut(window[0], rows, 2):
+        part = compute((span, window[1]))
+        if out is None:
+            layout = torch.channels_last if part.stride(1) == 1 else torch.contiguous_format
+            size = (*part.shape[:2], height, width)
+            out = torch.empty(size, dtype=part.dtype, device=part.device, memory_format=layout)
+        _crop(out, relative_to((span, window[1]), window)).copy_(part)
+    assert out is not None
+    return out
+
+
+def _shape(x: Tensor, shrink: int = 1) -> tuple[int, int]:
+    return x.shape[2] // shrink, x.shape[3] // shrink
 
 
 def _crop(x: Tensor, window: Window) -> Tensor:
     return x[:, :, window[0], window[1]]
 
 
-def _halve(span: slice) -> slice:
-    return slice(span.start // 2, span.stop // 2)
+def _scale(window: Window, factor: float) -> Window:
+    rows, columns = (slice(int(span.start * factor), int(span.stop * factor)) for span in window)
+    return rows, columns

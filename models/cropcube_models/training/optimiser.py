@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 _MOMENTUM = 0.9
 _SQUARE_MOMENTUM = 0.99
-_WEIGHT_DECAY = 0.05
+_WEIGHT_DECAY = 0.1
 _WARM_UP = 0.03  # of the steps
 
 

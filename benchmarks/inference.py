@@ -5,14 +5,17 @@
 Every contender goes from the same 16-bit array in host memory to labels in host memory. The
 peers run the network as PyTorch defines it, in inference mode, at the batch size and memory layout
 that a trial finds fastest for them. They use the engine's own code to standardise pixels and to
-choose classes, and they share its process, so its allocator settings speed them up too.
+choose classes. Each peer is timed twice: in a process with the default allocator, as people run
+it, and in one with the engine's allocator settings, which shows what those settings are worth.
 """
 
 import argparse
+import multiprocessing
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -23,7 +26,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cropcube_models.classes import scheme_named
-from cropcube_models.devices import DTYPES, choose_device, choose_precision
+from cropcube_models.devices import DTYPES, choose_device, choose_precision, keep_freed_memory
 from cropcube_models.features import features, standardising
 from cropcube_models.inference.engine import Predictor, decide
 from cropcube_models.inference.windows import split, whole, with_halo
@@ -43,12 +46,13 @@ ENGINE, PAPER, MONAI = "cropcube", "paper's tiling", "MONAI"
 Labels = NDArray[np.uint8]
 
 
-def noisy_fields(size: int) -> ArraySource:
+@cache
+def scene(size: int) -> ArraySource:
     """Square fields of three classes in two periods of six bands."""
     rng = np.random.default_rng(0)
+    spectra = rng.integers(9_000, 10_000, (2, 6, 4), np.uint16)
     fields = rng.integers(1, 4, (size // 20 + 1,) * 2, np.uint8)
     labels = fields.repeat(20, axis=0).repeat(20, axis=1)[:size, :size]
-    spectra = rng.integers(9_000, 10_000, (2, 6, 4), np.uint16)
     values = rng.integers(0, 3_000, (2, 6, size, size), np.uint16)
     values += spectra[:, :, labels]
     return ArraySource(Pixels(values, (2.75e-5,) * 6, (-0.2,) * 6, 0), labels)
@@ -98,7 +102,7 @@ class Peer:
                 standardising(pixels, self.spec.normalisation),
             )
         )
-        return features(values, valid, *affine).to(self.dtype, memory_format=self.layout)
+        return features(values, valid, *affine).to(self.dtype).contiguous(memory_format=self.layout)
 
     def forward(self, patches: Tensor) -> Tensor:
         return self.network(patches.contiguous(memory_format=self.layout))
@@ -132,40 +136,69 @@ def timed(work: Callable[[], object]) -> tuple[float, object]:
     return time.perf_counter() - start, result
 
 
-def compare(folder: Path, pixels: Pixels, device: torch.device, tile: int, repeats: int) -> None:
-    """Print one network's table. Contenders take turns, so a busy moment slows them alike."""
-    native = choose_precision("auto", device)
-    contenders: dict[tuple[str, str], tuple[Callable[[Pixels], Labels], str]] = {}
-    for precision in dict.fromkeys(("float32", native)):
-        predictor = Predictor(folder, str(device), precision)
-        contenders[ENGINE, precision] = partial(engine_tiles, predictor, tile=tile), f"tile {tile}"
-        peer = Peer(folder, device, precision)
-        peer.tune(pixels)
+@cache
+def contender(
+    name: str, precision: str, folder: Path, device: str, size: int, tile: int
+) -> tuple[Callable[[], Labels], str]:
+    """A warmed-up contender and its settings, kept by the process that runs it."""
+    pixels = scene(size).image
+    if name == ENGINE:
+        predictor = Predictor(folder, device, precision)
+        method, settings = partial(engine_tiles, predictor, tile=tile), f"tile {tile}"
+    else:
+        peer = tuned_peer(folder, device, precision, size)
+        method = peer.paper if name == PAPER else peer.monai
         settings = f"batch {peer.batch}, {str(peer.layout).removeprefix('torch.')}"
-        if precision == "float32":
-            contenders[PAPER, precision] = peer.paper, settings
-        if find_spec("monai"):
-            contenders[MONAI, precision] = peer.monai, settings
+    timed(partial(method, pixels.crop(whole((min(size, 4 * PATCH),) * 2))))
+    return partial(method, pixels), settings
 
-    seconds, labels = dict.fromkeys(contenders, np.inf), {}
-    for method, _ in contenders.values():
-        timed(partial(method, pixels.crop(whole((2 * PATCH, 2 * PATCH)))))
-    for _, (key, (method, _settings)) in product(range(repeats), contenders.items()):
-        elapsed, labels[key] = timed(partial(method, pixels))
-        seconds[key] = min(seconds[key], elapsed)
+
+@cache
+def tuned_peer(folder: Path, device: str, precision: str, size: int) -> Peer:
+    peer = Peer(folder, choose_device(device), precision)
+    peer.tune(scene(size).image)
+    return peer
+
+
+def run_once(*key: object) -> tuple[float, Labels, str]:
+    work, settings = contender(*key)
+    return *timed(work), settings
+
+
+def process(initializer: Callable[[], None] | None = None) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer)
+
+
+def compare(folder: Path, options: argparse.Namespace) -> None:
+    """Print one network's table. Contenders take turns, so a busy moment slows them alike."""
+    native = choose_precision("auto", choose_device(options.device))
+    precisions = list(dict.fromkeys(("float32", native)))
+    peers = [(PAPER, "float32"), *((MONAI, each) for each in precisions if find_spec("monai"))]
+    rows = [(ENGINE, each, "engine") for each in precisions]
+    rows += [(*peer, allocator) for allocator in ("default", "tuned") for peer in peers]
+
+    seconds, labels, settings = dict.fromkeys(rows, np.inf), {}, {}
+    job = folder, options.device, options.size, options.tile
+    with process() as engine, process() as default, process(keep_freed_memory) as tuned:
+        processes = {"engine": engine, "default": default, "tuned": tuned}
+        for _, row in product(range(options.repeats), rows):
+            result = processes[row[2]].submit(run_once, *row[:2], *job).result()
+            elapsed, labels[row], settings[row] = result
+            seconds[row] = min(seconds[row], elapsed)
 
     spec = read_spec(folder)
     print(f"\n{spec.arch}: {spec.parameters / 1e6:.2f} M weights, halo {spec.halo} px")
-    print(f"{'':16}{'precision':10}{'seconds':>8}{'Mpx/s':>9}{'same labels':>13}  settings")
-    for key, (_, settings) in contenders.items():
-        same = np.mean(labels[key] == labels[ENGINE, "float32"])
-        rate = np.prod(pixels.shape) / seconds[key] / 1e6
-        print(f"{key[0]:16}{key[1]:10}{seconds[key]:8.2f}{rate:9.2f}{same:13.3%}  {settings}")
-    for name, precision in contenders:
-        if name != ENGINE:
-            ours = native if name == PAPER else precision
-            ratio = seconds[name, precision] / seconds[ENGINE, ours]
-            print(f"{ratio:5.1f}x  {ENGINE} in {ours} against {name} in {precision}")
+    print(f"{'':16}precision allocator  seconds   Mpx/s  same labels  cropcube's lead    settings")
+    for row in rows:
+        name, precision, allocator = row
+        ours = native if name == PAPER else precision
+        lead = f"{seconds[row] / seconds[ENGINE, ours, 'engine']:.2f}x in {ours}"
+        print(
+            f"{name:16}{precision:10}{allocator:10}{seconds[row]:8.2f}"
+            f"{options.size**2 / seconds[row] / 1e6:8.2f}"
+            f"{np.mean(labels[row] == labels[rows[0]]):13.3%}  "
+            f"{'' if name == ENGINE else lead:19}{settings[row]}"
+        )
 
 
 def main() -> None:
@@ -189,13 +222,12 @@ def main() -> None:
     )
     if not find_spec("monai"):
         print("MONAI is not installed, so it is left out.")
-    scene = noisy_fields(options.size)
     for arch in options.arch or ARCHITECTURES:
         with tempfile.TemporaryDirectory() as folder:
             # A little training, so that comparing the labels means something.
-            settings = TrainSettings(arch, steps=40, memory_mib=32, device=options.device)
-            train([scene], INPUTS, scheme_named("cdl-corn-soy"), Path(folder), settings)
-            compare(Path(folder), scene.image, device, options.tile, options.repeats)
+            settings = TrainSettings(arch, steps=40, device=options.device)
+            train([scene(2 * PATCH)], INPUTS, scheme_named("cdl-corn-soy"), Path(folder), settings)
+            compare(Path(folder), options)
 
 
 if __name__ == "__main__":

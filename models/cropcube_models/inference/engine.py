@@ -21,13 +21,14 @@ from cropcube_models.inference.windows import (
     window_shape,
     with_halo,
 )
+from cropcube_models.networks.layers import Network
 from cropcube_models.pixels import Pixels, Window
 from cropcube_models.spec import read_spec
 from cropcube_models.weights import load_network
 
 _MIN_WINDOW, _CPU_WINDOW, _GPU_WINDOW = 128, 1024, 2048
 _CPU_FEATURE_BYTES, _GPU_FEATURE_BYTES = 2**27, 2**29
-_STRIP_ROWS = 128
+_STRIP_ROWS = {"float32": 128, "bfloat16": 256}
 _STRIP_VALUES = 2**19  # float32 features of this many values stay in a core's cache
 
 
@@ -62,17 +63,21 @@ class Predictor:
                 raise ModelError(f"Inference cannot run on {threads} threads; give 1 or more.")
             torch.set_num_threads(threads)
         keep_freed_memory()
-        self._network = load_network(folder, self.spec)
-        fuse(self._network, self._device, DTYPES[self.precision])
         # One thread in place of a lock: each thread that runs torch keeps its own pool of
         # helper threads and its own heap of freed activations, which is hundreds of MiB.
         self._worker = ThreadPoolExecutor(
             1, "network", torch.set_num_threads, (torch.get_num_threads(),)
         )
+        self._network = self._worker.submit(self._load, folder).result()
         self._window = self._window_side()
         if self._device.type == "cuda" and self.precision == "float32":
             # Otherwise cuDNN rounds to ten bits, and maps differ from the CPU's.
             torch.backends.cudnn.allow_tf32 = False
+
+    def _load(self, folder: Path) -> Network:
+        network = load_network(folder, self.spec)
+        fuse(network, self._device, DTYPES[self.precision])
+        return network
 
     def _window_side(self) -> int:
         """Large, to pay for few halos, unless many periods would make the features too big."""
@@ -113,7 +118,7 @@ class Predictor:
     def _classify(
         self, pixels: Pixels, valid: NDArray[np.bool_], core: Window
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        strip = _STRIP_ROWS if self._device.type == "cpu" else None
+        strip = _STRIP_ROWS[self.precision] if self._device.type == "cpu" else None
         return decide(self._network(self._features(pixels, valid), core, strip)[0])
 
     def _features(self, pixels: Pixels, valid: NDArray[np.bool_]) -> Tensor:
@@ -133,9 +138,9 @@ class Predictor:
         for top in range(0, rows, step):
             strip = slice(top, min(top + step, rows))
             values, present = pixels.values[None, :, :, strip], valid[None, :, strip]
-            x[:, :, strip, :columns] = features(
-                self._tensor(values), self._tensor(present), gain, bias
-            )
+            planes = features(self._tensor(values), self._tensor(present), gain, bias)
+            # Converted first, because torch vectorises a transposing copy only within one type.
+            x[:, :, strip, :columns] = planes.to(x.dtype)
         return x
 
     def _tensor(self, array: NDArray[np.generic]) -> Tensor:

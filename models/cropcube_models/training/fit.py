@@ -31,6 +31,8 @@ from cropcube_models.weights import write_model
 TRAINING_VERSION = 1
 """Raise this when the same data and settings would give other weights."""
 
+# The last steps see patches upright, so that the network can learn what does have a direction:
+# shadows, or labels that lie half a pixel off the imagery.
 _TURNED_SHARE = 0.8
 _CURVE_POINTS = 100
 
@@ -154,7 +156,7 @@ def _take_step(
     precision: str,
 ) -> float:
     x, targets = batches.draw(step, device, turn=step < _TURNED_SHARE * schedule.steps)
-    x = x.to(DTYPES[precision], memory_format=torch.channels_last)
+    x = x.to(DTYPES[precision]).contiguous(memory_format=torch.channels_last)
     with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
         with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16"):
             logits = network(x)

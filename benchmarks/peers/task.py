@@ -114,7 +114,7 @@ class Task:
         packing = {"scale_factor": sensor.scale, "add_offset": sensor.offset}
         for band in sensor.assets:
             result[band].attrs = {**packing, "_FillValue": sensor.fill}
-        codec = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
+        codec = BloscCodec(cname="lz4", clevel=5, shuffle="bitshuffle")
         encoding = {name: {"compressors": codec} for name in result.data_vars}
         with dask.config.set(scheduler="threads", num_workers=self.threads):
             result.to_zarr(self.output, encoding=encoding, consolidated=False)

@@ -64,7 +64,7 @@ def test_keys_keep_order_and_come_back_whole(dtype, fill):
     keys, back = to_keys(values, band), np.empty_like(values)
     assert_array_equal(keys == 0, values == fill)
     assert (np.diff(keys[keys > 0].astype(int)) > 0).all()
-    from_keys(keys, band, back)
+    from_keys(keys, band, back[None])
     assert_array_equal(back, values)
 
 
@@ -96,8 +96,8 @@ def test_index_maps_are_exact_for_any_window(seed, place, resolution):
     project = pyproj.Transformer.from_crs(target, source, always_xy=True).transform
     cols, rows = ~file @ project(*(grid.affine @ (cols, rows)))
     for got, exact in (
-        ((found.index >> 16).astype(int) + found.canvas.top + row_offset, rows),
-        ((found.index & 0xFFFF).astype(int) + found.canvas.left + col_offset, cols),
+        (found.index.astype(int) // found.canvas.shape[1] + found.canvas.top + row_offset, rows),
+        (found.index.astype(int) % found.canvas.shape[1] + found.canvas.left + col_offset, cols),
     ):
         off_the_edge = abs(exact - np.round(exact)) > 1e-7
         assert_array_equal(got[off_the_edge], np.floor(exact)[off_the_edge])

@@ -1,8 +1,8 @@
 """The compiled inner loops of reading.
 
-A *canvas* holds source pixels of one lattice. An *index* gives, for each flattened target pixel,
-its canvas row in the high 16 bits and its column in the low 16. *Runs* are (n, 2) ranges of
-flattened target pixels. Indices are unsigned throughout, which spares numba's wraparound checks.
+A *canvas* holds source pixels of one lattice. An *index* gives, for each pixel of the flattened
+target, its place in the flattened canvas; it is unsigned, which spares numba's wraparound checks.
+*Runs* are (n, 2) ranges of flattened target pixels.
 """
 
 from typing import Any
@@ -43,16 +43,19 @@ def expand(nodes: NDArray[np.float64], step: int, top: int, left: int, out: NDAr
 def pack(
     rows: NDArray[np.float64],
     cols: NDArray[np.float64],
-    top: int,
-    left: int,
+    canvas: tuple[int, int, int],
     doubt: float,
     index: Index,
     doubtful: NDArray[np.bool_],
 ) -> None:
-    """Floor positions into an index, and flag those within `doubt` of a pixel's edge."""
+    """Floor positions into an index, and flag those within `doubt` of a pixel's edge.
+
+    `canvas` is its top, left and width.
+    """
+    top, left, width = canvas
     for at in range(len(index)):
         row, col = np.floor(rows[at]), np.floor(cols[at])
-        index[at] = (np.int32(row - top) << 16) | np.int32(col - left)
+        index[at] = np.int32((row - top) * width + (col - left))
         doubtful[at] = max(abs(rows[at] - row - 0.5), abs(cols[at] - col - 0.5)) >= 0.5 - doubt
 
 
@@ -60,25 +63,26 @@ def pack(
 def mark_blocks(
     index: Index,
     runs: Runs,
-    top: int,
-    left: int,
-    height: int,
-    width: int,
+    canvas: tuple[int, int, int],
+    block_shape: tuple[int, int],
     needed: NDArray[np.bool_],
 ) -> None:
-    """Flag the file blocks under the runs. (top, left) is the canvas's corner in the file."""
+    """Flag the file blocks under the runs. `canvas` is its top and left in the file, and width."""
+    (top, left, stride), (height, width) = canvas, block_shape
+    inverse = 1 / stride
     for run in range(len(runs)):
-        for start in range(runs[run, 0], runs[run, 1], 64):
-            part = index[start : min(start + 64, runs[run, 1])]
-            low = high = part[0]
-            first = last = np.uint16(part[0] & 0xFFFF)
+        for start in range(runs[run, 0], runs[run, 1], 128):
+            part = index[start : min(start + 128, runs[run, 1])]
+            low = first = np.int32(2**31 - 1)
+            high = last = np.int32(0)
             for at in range(len(part)):
-                low, high = min(low, part[at]), max(high, part[at])
-                col = np.uint16(part[at] & 0xFFFF)
+                line = np.int32((np.int32(part[at]) + 0.5) * inverse)  # a division that vectorises
+                col = np.int32(np.int32(part[at]) - line * np.int32(stride))
+                low, high = min(low, line), max(high, line)
                 first, last = min(first, col), max(last, col)
-            row_stop = min((int(high >> 16) + top) // height + 1, needed.shape[0])
+            row_stop = min((int(high) + top) // height + 1, needed.shape[0])
             col_stop = min((int(last) + left) // width + 1, needed.shape[1])
-            for row in range(max((int(low >> 16) + top) // height, 0), row_stop):
+            for row in range(max((int(low) + top) // height, 0), row_stop):
                 for block in range(max((int(first) + left) // width, 0), col_stop):
                     needed[row, block] = True
 
@@ -113,48 +117,42 @@ def place(
 
 
 @compiled
-def split_runs(
-    index: Index,
-    runs: Runs,
-    canvas: Keys,
-    extent: tuple[int, int, int, int],
-    states: NDArray[np.uint8],
-) -> tuple[Runs, Runs]:
-    """The parts of `runs` that are clear, and those with no data. `extent` is where the file is."""
-    top, left = np.uint64(extent[0]), np.uint64(extent[1])
-    height, width = np.uint64(extent[2] - extent[0]), np.uint64(extent[3] - extent[1])
-    pixels, stride = canvas.ravel(), np.uint64(canvas.shape[1])
+def place_states(
+    block: NDArray[Any], canvas: Keys, top: int, left: int, states: NDArray[np.uint8]
+) -> None:
+    """Put a block of quality values at (top, left) as their states."""
+    first, last = max(0, -left), min(block.shape[1], canvas.shape[1] - left)
+    for row in range(max(0, -top), min(block.shape[0], canvas.shape[0] - top)):
+        source, target = block[row][first:last], canvas[top + row][left + first :]
+        for col in range(len(source)):
+            target[col] = states[np.uint16(source[col])]
+
+
+@compiled
+def split_runs(index: Index, runs: Runs, canvas: Keys) -> tuple[Runs, Runs]:
+    """The parts of `runs` where a canvas of states is clear, and those where it has no data."""
+    states = canvas.ravel()
     found = np.empty((3, len(index) // 2 + len(runs) + 1, 2), np.uint32)
     counts = np.zeros(3, np.int64)
     for run in range(len(runs)):
-        start = began = np.int64(runs[run, 0])
-        part = index[start : runs[run, 1]]
-        current = NO_DATA
-        for at in range(len(part)):
-            row, col = np.uint64(part[at] >> 16), np.uint64(part[at] & 0xFFFF)
-            inside = row - top < height and col - left < width
-            state = states[pixels[row * stride + col]] if inside else NO_DATA
-            if state != current:
-                found[current, counts[current], 0] = began
-                found[current, counts[current], 1] = start + at
-                counts[current] += start + at > began
-                began, current = start + at, state
-        found[current, counts[current], 0] = began
-        found[current, counts[current], 1] = runs[run, 1]
-        counts[current] += 1
+        at, stop = np.uint64(runs[run, 0]), np.uint64(runs[run, 1])
+        while at < stop:
+            state, began = states[index[at]], at
+            while at < stop and states[index[at]] == state:
+                at += np.uint64(1)
+            found[state, counts[state], 0], found[state, counts[state], 1] = began, at
+            counts[state] += 1
     return found[CLEAR, : counts[CLEAR]].copy(), found[NO_DATA, : counts[NO_DATA]].copy()
 
 
 @compiled
 def gather(index: Index, runs: Runs, canvas: Keys, out: Keys) -> None:
-    """Copy the canvas's keys into `out` along the runs, leaving `out` alone where they are 0."""
-    pixels, stride = canvas.ravel(), np.uint64(canvas.shape[1])
+    """Copy the canvas's keys into `out` along the runs."""
+    keys = canvas.ravel()
     for run in range(len(runs)):
         part, target = index[runs[run, 0] : runs[run, 1]], out[runs[run, 0] :]
         for at in range(len(part)):
-            key = pixels[np.uint64(part[at] >> 16) * stride + np.uint64(part[at] & 0xFFFF)]
-            if key:
-                target[at] = key
+            target[at] = keys[part[at]]
 
 
 @compiled

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cropcube.compiled import compiled
 from cropcube.reading.kernels import Keys
 from cropcube_catalog.products.profile import Band
 
-_BEYOND = 2**20  # outside every 16-bit type
 Rule = tuple[int, int, int, int]  # fill, lowest, highest, bias; on the file's own values
-
-AS_IS: Rule = (_BEYOND, -_BEYOND, _BEYOND, 0)
 
 
 def _span(band: Band) -> tuple[int, int]:
@@ -49,6 +47,13 @@ def to_keys(values: NDArray[Any], band: Band) -> Keys:
 
 
 def from_keys(keys: Keys, band: Band, out: NDArray[Any]) -> None:
-    np.subtract(keys, np.uint16(bias(band) % 2**16), out=out, casting="unsafe")
-    if band.fill != -bias(band):
-        np.copyto(out, band.fill, where=keys == 0)
+    """Write flat keys into the (y, x) array `out` as stored values."""
+    _from_keys(keys, bias(band), band.fill, out)
+
+
+@compiled
+def _from_keys(keys: Keys, bias: int, fill: int, out: NDArray[Any]) -> None:
+    for row in range(len(out)):
+        source, target = keys[row * out.shape[1] :], out[row]
+        for col in range(len(target)):
+            target[col] = np.int32(source[col]) - np.int32(bias) if source[col] else np.int32(fill)

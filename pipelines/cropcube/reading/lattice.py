@@ -22,7 +22,6 @@ from cropcube.space.windows import Window
 _STEP = 16  # target pixels between the points that are projected exactly
 _STRIP = 32  # rows interpolated at a time, to stay in the cache
 _NUDGE = 1e-8  # a centre exactly on an edge belongs to the pixel after it, as in GDAL
-_MAX_CANVAS_SIDE = 2**15 - 1
 _MAX_CANVAS_PIXELS = 2**28
 
 Floats = NDArray[np.float64]
@@ -80,23 +79,23 @@ class IndexMap:
         top, left = np.floor(rim.min(axis=1) - pad).astype(int).tolist()
         bottom, right = np.ceil(rim.max(axis=1) + pad).astype(int).tolist()
         self.canvas = Window(top, left, bottom, right)
-        if max(self.canvas.shape) > _MAX_CANVAS_SIDE or self.canvas.size > _MAX_CANVAS_PIXELS:
+        if self.canvas.size > _MAX_CANVAS_PIXELS:
             raise InputError("the file's pixels are far smaller than its product's `resolution`")
 
     @cached_property
     def index(self) -> kernels.Index:
-        window, corner = self._window, (self.canvas.top, self.canvas.left)
+        window, canvas = self._window, (self.canvas.top, self.canvas.left, self.canvas.shape[1])
         width = window.shape[1]
         index, doubtful = np.empty(window.size, np.uint32), np.empty(window.size, bool)
         for top in range(window.top, window.bottom, _STRIP):
             strip = Window(top, window.left, min(top + _STRIP, window.bottom), window.right)
             part = slice((top - window.top) * width, (strip.bottom - window.top) * width)
             rows, cols = self._interpolated(strip)
-            kernels.pack(rows, cols, *corner, self._doubt, index[part], doubtful[part])
+            kernels.pack(rows, cols, canvas, self._doubt, index[part], doubtful[part])
         redo = np.flatnonzero(doubtful)
         rows, cols = self._exact(redo // width + window.top, redo % width + window.left)
         exact = np.empty(len(redo), np.uint32)
-        kernels.pack(rows, cols, *corner, 0.0, exact, doubtful[: len(redo)])
+        kernels.pack(rows, cols, canvas, 0.0, exact, doubtful[: len(redo)])
         index[redo] = exact
         return index
 

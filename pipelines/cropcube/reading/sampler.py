@@ -16,7 +16,7 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.reading import kernels
 from cropcube.reading.blocks import Block, Raster, open_raster
 from cropcube.reading.kernels import Keys, Runs
-from cropcube.reading.keys import AS_IS, Rule, key_rule
+from cropcube.reading.keys import key_rule
 from cropcube.reading.lattice import IndexMap
 from cropcube.space.windows import Window
 from cropcube.store.files import stamp
@@ -118,9 +118,13 @@ class Sampler:
         if fetched.blocks:
             rule = key_rule(self.product.bands[name], selection.scene.assets[name].shift)
             with naming(selection.scene, name):
-                canvas = self._canvas(fetched, rule)
+                canvas = self._canvas(fetched, kernels.place, rule)
             index = self.index_map(fetched.raster.lattice).index
-            kernels.gather(index, selection.runs, canvas, out)
+            # With no quality layer to share the pixels out, a scene's fill must not hide another.
+            own = out if self.product.bands[name].quality else np.zeros_like(out)
+            kernels.gather(index, selection.runs, canvas, own)
+            if own is not out:
+                np.copyto(out, own, where=own != 0)
 
     def _select(
         self, passes: Sequence[Pass], quality: str | None
@@ -137,14 +141,10 @@ class Sampler:
             for scene, fetched in zip(scenes, files, strict=False):
                 if not (len(vacant) and fetched.blocks):
                     continue
-                index_map = self.index_map(fetched.raster.lattice)
-                if (part := fetched.raster.extent.overlap(index_map.canvas)) is None:
-                    continue
-                part = part.shifted(-index_map.canvas.top, -index_map.canvas.left)
                 with naming(scene, quality):
-                    canvas = self._canvas(fetched, AS_IS)
-                extent = (part.top, part.left, part.bottom, part.right)
-                clear, vacant = kernels.split_runs(index_map.index, vacant, canvas, extent, states)
+                    canvas = self._canvas(fetched, kernels.place_states, states)
+                index = self.index_map(fetched.raster.lattice).index
+                clear, vacant = kernels.split_runs(index, vacant, canvas)
                 if len(clear):
                     selections.append(Selection(scene, clear))
             yield scenes[0].overpass, selections
@@ -181,19 +181,14 @@ class Sampler:
             corner = index_map.canvas.shifted(-raster.extent.top, -raster.extent.left)
             needed = np.zeros(raster.block_counts, bool)
             if raster.extent.overlap(index_map.canvas):
-                kernels.mark_blocks(
-                    index_map.index,
-                    selection.runs,
-                    corner.top,
-                    corner.left,
-                    *raster.block_shape,
-                    needed,
-                )
+                canvas = (corner.top, corner.left, corner.shape[1])
+                index, shape = index_map.index, raster.block_shape
+                kernels.mark_blocks(index, selection.runs, canvas, shape, needed)
             selection.blocks[layout] = [(row, col) for row, col in np.argwhere(needed).tolist()]
         return selection.blocks[layout]
 
-    def _canvas(self, fetched: _Fetched, rule: Rule) -> Keys:
-        """The fetched blocks as keys, with 0 beyond the file. The rest of it is left as it was."""
+    def _canvas(self, fetched: _Fetched, place: Callable[..., None], rule: object) -> Keys:
+        """The fetched blocks, with 0 beyond the file. The rest is left as it was."""
         raster = fetched.raster
         frame = self.index_map(raster.lattice).canvas
         if len(self._scratch) < frame.size:
@@ -202,7 +197,7 @@ class Sampler:
         file = raster.extent.shifted(-frame.top, -frame.left)
         rows, cols = raster.block_shape
         for (row, col), values in zip(fetched.blocks, raster.decode(fetched.data), strict=True):
-            kernels.place(values, canvas, file.top + row * rows, file.left + col * cols, rule)
+            place(values, canvas, file.top + row * rows, file.left + col * cols, rule)
         canvas[: max(file.top, 0)] = canvas[max(file.bottom, 0) :] = 0
         canvas[:, : max(file.left, 0)] = canvas[:, max(file.right, 0) :] = 0
         return canvas

@@ -94,7 +94,7 @@ class StackTask(TileTask):
             keys, counts = reducer(stack, {band: bands[band] for band in group})
             for band, values in zip(group, keys, strict=True):
                 target = arrays[layer.variables[band]][place]
-                from_keys(values.reshape(part.shape), bands[band], target)
+                from_keys(values, bands[band], target)
             # Bands can differ in their fill; the count is that of the band seen least often.
             least, counts = arrays[layer.count][place], counts.reshape(part.shape)
             np.minimum(counts, counts if group == groups[0] else least, out=least)

@@ -89,7 +89,7 @@ def create_store(path: Path, layout: Layout) -> None:
             shards=(*layout.leading, layout.tile, layout.tile),
             dtype=variable.dtype,
             fill_value=variable.fill or 0,
-            compressors=BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"),
+            compressors=BloscCodec(cname="lz4", clevel=5, shuffle="bitshuffle"),
             dimension_names=((layout.axis,) if layout.periods else ()) + ("y", "x"),
             attributes=attributes,
         )

@@ -69,7 +69,9 @@ class TileStore:
     def write(self, tile: Window, arrays: Mapping[str, NDArray[Any]], fingerprint: str) -> None:
         self._unmark(tile)
         for name, values in arrays.items():
-            zarr.open_array(self.path / name, mode="r+")[(..., *tile.slices)] = values
+            # Looking for empty chunks takes longer than compressing them.
+            array = zarr.open_array(self.path / name, mode="r+")
+            array.with_config({"write_empty_chunks": True})[(..., *tile.slices)] = values
         write_bytes(self._marker(tile.name, fingerprint), b"")
 
     def read(self, names: Sequence[str], window: Window) -> NDArray[Any]:

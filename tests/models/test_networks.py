@@ -4,6 +4,7 @@ import torch
 
 from cropcube_models.inference import fusion
 from cropcube_models.networks import ARCHITECTURES
+from cropcube_models.networks.layers import ConvUnit
 from cropcube_models.spec import read_spec
 from cropcube_models.weights import load_network
 
@@ -51,3 +52,15 @@ def test_fusing_changes_nothing(network, portable, monkeypatch):
     expected = network(x)
     fusion.fuse(network, torch.device("cpu"), torch.float32)
     torch.testing.assert_close(network(x), expected, atol=1e-3, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_rounded_weights_lose_nothing_in_bfloat16(network):
+    x = torch.randn(1, 8, 64, 64)
+    before = network(x)
+    fusion.round_weights(network)
+    assert (network(x) - before).std() < 0.05 * before.std()
+    for unit in network.modules():
+        if isinstance(unit, ConvUnit):
+            for value in torch.nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm).parameters():
+                torch.testing.assert_close(value.bfloat16().float(), value, rtol=1e-5, atol=1e-6)

@@ -28,7 +28,7 @@ from cropcube_models.weights import load_network
 
 _MIN_WINDOW, _CPU_WINDOW, _GPU_WINDOW = 128, 1024, 2048
 _CPU_FEATURE_BYTES, _GPU_FEATURE_BYTES = 2**27, 2**29
-_STRIP_ROWS = {"float32": 128, "bfloat16": 256}
+_STRIP_ROWS = 128
 _STRIP_VALUES = 2**19  # float32 features of this many values stay in a core's cache
 
 
@@ -118,7 +118,7 @@ class Predictor:
     def _classify(
         self, pixels: Pixels, valid: NDArray[np.bool_], core: Window
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        strip = _STRIP_ROWS[self.precision] if self._device.type == "cpu" else None
+        strip = _STRIP_ROWS if self._device.type == "cpu" else None
         return decide(self._network(self._features(pixels, valid), core, strip)[0])
 
     def _features(self, pixels: Pixels, valid: NDArray[np.bool_]) -> Tensor:

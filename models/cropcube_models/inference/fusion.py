@@ -63,6 +63,26 @@ def fuse(module: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
             child.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+@torch.no_grad()
+def round_weights(network: nn.Module) -> None:
+    """Move the weights, in place, to values that bfloat16 holds exactly once they are folded.
+
+    Both precisions then run the same network, and differ only in how activations are rounded.
+    """
+    for module in network.modules():
+        if isinstance(module, ConvUnit):
+            norm, weight = module.norm, module.conv.weight
+            assert norm.running_mean is not None and norm.running_var is not None
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            bias = norm.bias - norm.running_mean * scale
+            norm.bias.add_(bias.bfloat16() - bias)
+            scale = scale.view(-1, 1, 1, 1)
+            weight.copy_(torch.where(scale == 0, weight, (weight * scale).bfloat16() / scale))
+        elif isinstance(module, nn.ConvTranspose2d):
+            for parameter in module.parameters():
+                parameter.copy_(parameter.bfloat16())
+
+
 def _has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
     # These operators serve torch's compiler and are not public, so a release may lack them.
     return (

@@ -42,7 +42,7 @@ ARCHITECTURES = {
     "resunet": Architecture(
         module="resunet",
         settings={"widths": [16, 32, 64, 128, 256, 256, 512]},
-        steps=1200,
+        steps=600,
         batch=4,
         patch=128,
         learning_rate=0.02,

@@ -15,6 +15,7 @@ from cropcube_models.devices import DTYPES, choose_device, choose_precision, kee
 from cropcube_models.errors import ModelError
 from cropcube_models.features import channel_count
 from cropcube_models.inference.engine import Predictor
+from cropcube_models.inference.fusion import round_weights
 from cropcube_models.inference.windows import round_up
 from cropcube_models.networks import architecture_named
 from cropcube_models.networks.layers import Network
@@ -123,6 +124,7 @@ def train(
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         training=summary,
     )
+    round_weights(network)
     write_model(out, spec, network)
     validation = None
     if sample.validation:

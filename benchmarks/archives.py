@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
-from cropcube.simulate import Region, simulate_landsat, simulate_modis
+from cropcube.simulate import Region, simulate_landsat, simulate_modis, write_labels
 
 DATA = Path(__file__).parent / "data"
 YEAR = 2021
@@ -43,7 +43,7 @@ class Archive:
 
 def landsat(size: int, passes: int, cloud: float) -> Archive:
     """Passes over Illinois, where two UTM zones meet, each cut into two overlapping rows."""
-    region = Region("illinois", -89.9, 40.5, size)
+    region = _illinois(size)
     start, step = date(YEAR, 4, 1), max(1, 192 // passes)
     season = _span(start, step * passes)
     catalog = _cached(
@@ -54,6 +54,16 @@ def landsat(size: int, passes: int, cloud: float) -> Archive:
     )
     crs = "EPSG:5070"
     return Archive(catalog, "landsat", crs, region.bounds(crs), 30, start, step, passes)
+
+
+def labels(size: int) -> Path:
+    """The crops under the Landsat archive of that size."""
+    path = DATA / f"labels-{size}px.tif"
+    return path if path.exists() else write_labels(path, _illinois(size), YEAR)
+
+
+def _illinois(size: int) -> Region:
+    return Region("illinois", -89.9, 40.5, size)
 
 
 def modis(size: int, steps: int, cloud: float) -> Archive:

@@ -19,6 +19,7 @@ class Usage:
     wall: float  # seconds
     cpu: float  # seconds, over all processes
     memory: int  # bytes: the peak of the sum of the processes' resident sets
+    largest: int  # bytes: the peak of any one process
 
 
 def measure(command: Sequence[str], folder: Path) -> Usage:
@@ -28,13 +29,14 @@ def measure(command: Sequence[str], folder: Path) -> Usage:
         RuntimeError: The command failed. The message ends with what it printed last.
     """
     cpu_by_process: dict[int, float] = {}
-    memory, reaped_before = 0, _reaped_cpu()
+    memory, largest, reaped_before = 0, 0, _reaped_cpu()
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         with psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT) as process:
             status = None
             while status is None:
-                memory = max(memory, _sample(process, cpu_by_process))
+                sizes = _sample(process, cpu_by_process)
+                memory, largest = max(memory, sum(sizes)), max([largest, *sizes])
                 with suppress(psutil.TimeoutExpired):
                     status = process.wait(_POLL_SECONDS)
         wall = time.perf_counter() - start
@@ -43,7 +45,7 @@ def measure(command: Sequence[str], folder: Path) -> Usage:
             raise RuntimeError(f"{' '.join(command)} ended with {status}:\n{log.read()[-3000:]}")
     # The kernel's total misses workers that nobody waited for; sampling misses their last moments.
     cpu = max(_reaped_cpu() - reaped_before, sum(cpu_by_process.values()))
-    return Usage(wall, cpu, memory)
+    return Usage(wall, cpu, memory, largest)
 
 
 def _reaped_cpu() -> float:
@@ -51,13 +53,13 @@ def _reaped_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _sample(root: psutil.Process, cpu_by_process: dict[int, float]) -> int:
-    """Note each process's CPU time so far, and return the tree's resident memory."""
-    memory = 0
+def _sample(root: psutil.Process, cpu_by_process: dict[int, float]) -> list[int]:
+    """Note each process's CPU time so far, and return each one's resident memory."""
+    sizes = []
     with suppress(psutil.NoSuchProcess):
         for process in (root, *root.children(recursive=True)):
             with suppress(psutil.NoSuchProcess), process.oneshot():
                 times = process.cpu_times()
                 cpu_by_process[process.pid] = times.user + times.system
-                memory += process.memory_info().rss
-    return memory
+                sizes.append(process.memory_info().rss)
+    return sizes

@@ -1,5 +1,6 @@
 """The command line. It parses and prints; the work is in `cropcube.commands`."""
 
+import gc
 import os
 import sys
 
@@ -17,3 +18,5 @@ def main() -> None:
     except (CropcubeError, OSError) as error:
         print(f"cropcube: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()

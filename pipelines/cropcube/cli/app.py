@@ -1,6 +1,8 @@
 """The commands and their options."""
 
+import gc
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -52,11 +54,18 @@ def _version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    # Importing a command's libraries makes a million objects and no garbage. Keeping the collector
+    # away from them, now and at exit, saves a third of a second.
+    if not {"-h", "--help"} & set(sys.argv):
+        gc.disable()
+        getattr(cropcube, str(context.invoked_subcommand))
+        gc.freeze()
+        gc.enable()
 
 
 @app.command()

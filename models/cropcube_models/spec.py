@@ -130,16 +130,16 @@ def write_spec(folder: Path, spec: ModelSpec) -> None:
     partial.replace(folder / SPEC_FILE)
 
 
-def match_inputs(spec: ModelSpec, offered: Inputs) -> tuple[int, ...]:
+def match_inputs(model: Inputs, offered: Inputs) -> tuple[int, ...]:
     """Indices of the offered bands in the model's order.
 
     Raises ModelError if the bands or the periods are not those that the model was trained on.
     """
-    _match_periods(spec.inputs.periods, offered.periods)
-    wanted = spec.inputs.bands
-    if not (spec.inputs.named and offered.named):
+    _match_periods(model.periods, offered.periods)
+    wanted = model.bands
+    if not (model.named and offered.named):
         if len(offered.bands) != len(wanted):
-            listed = f" ({', '.join(wanted)})" if spec.inputs.named else ""
+            listed = f" ({', '.join(wanted)})" if model.named else ""
             raise ModelError(
                 f"The model takes {len(wanted)} band(s) a period{listed} but the imagery has "
                 f"{len(offered.bands)}; give the bands it was trained on, in the same order."

@@ -63,15 +63,15 @@ def test_newer_format(folder):
 
 def test_bands_match_by_name_or_by_count(model):
     spec = read_spec(model)
-    assert match_inputs(spec, Inputs(("SWIR1", "qa", "Red", "nir"), HEIHE, None, True)) == (2, 3, 0)
-    assert match_inputs(spec, Inputs(("1", "2", "3"), (None, None), "other", False)) == (0, 1, 2)
+    assert match_inputs(spec.inputs, Inputs(("SWIR1", "qa", "Red", "nir"), HEIHE, None, True)) == (2, 3, 0)
+    assert match_inputs(spec.inputs, Inputs(("1", "2", "3"), (None, None), "other", False)) == (0, 1, 2)
     for bands, named, cause in [
         (("red", "nir", "blue"), True, r"needs the band\(s\) swir1"),
         (("red", "RED", "nir", "swir1"), True, "several bands named red"),
         (("1", "2", "3", "4"), False, "takes 3 band.* has 4"),
     ]:
         with pytest.raises(ModelError, match=cause):
-            match_inputs(spec, Inputs(bands, HEIHE, None, named))
+            match_inputs(spec.inputs, Inputs(bands, HEIHE, None, named))
 
 
 @pytest.mark.parametrize(
@@ -93,10 +93,10 @@ def test_periods(model, trained, offered, cause):
     spec = replace(spec, inputs=replace(spec.inputs, periods=trained))
     imagery = replace(spec.inputs, periods=offered)
     if cause is None:
-        assert match_inputs(spec, imagery) == (0, 1, 2)
+        assert match_inputs(spec.inputs, imagery) == (0, 1, 2)
     else:
         with pytest.raises(ModelError, match=cause):
-            match_inputs(spec, imagery)
+            match_inputs(spec.inputs, imagery)
 
 
 def test_a_day_that_does_not_exist():

@@ -25,12 +25,9 @@ from cropcube_models.training.batches import Batches
 from cropcube_models.training.checkpoint import Checkpoint
 from cropcube_models.training.optimiser import Optimiser, rate_factor
 from cropcube_models.training.sample import Block, class_pixels, draw_sample
-from cropcube_models.training.settings import Schedule, TrainSettings
+from cropcube_models.training.settings import TRAINING_VERSION, Schedule, TrainSettings
 from cropcube_models.training.sources import TrainingSource
 from cropcube_models.weights import write_model
-
-TRAINING_VERSION = 1
-"""Raise this when the same data and settings would give other weights."""
 
 # The last steps see patches upright, so that the network can learn what does have a direction:
 # shadows, or labels that lie half a pixel off the imagery.

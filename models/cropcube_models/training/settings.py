@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from cropcube_models.errors import ModelError
 from cropcube_models.networks import architecture_named
 
+TRAINING_VERSION = 1
+"""Raise this when the same data and settings would give other weights."""
+
 
 @dataclass(frozen=True)
 class Schedule:

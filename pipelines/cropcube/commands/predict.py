@@ -54,7 +54,7 @@ def predict(
         str(source), periods=dated(periods), model=spec.inputs, scale=scale, offset=offset
     )
     with as_input_error(f"{source}: "):
-        selected = raster.select(match_inputs(spec, raster.inputs))
+        selected = raster.select(match_inputs(spec.inputs, raster.inputs))
         if scale is None:
             _check_scaling(selected, spec)
     grid = raster.grid

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 
 from cropcube.commands.options import Paths, Periods, class_scheme, dated, path_list
 from cropcube.errors import InputError, as_input_error
@@ -48,8 +47,7 @@ def train(
         )
         if sources:
             with as_input_error(f"{image_path} differs from the first image. "):
-                first = SimpleNamespace(inputs=sources[0].image.inputs)
-                image = image.select(match_inputs(first, image.inputs))
+                image = image.select(match_inputs(sources[0].image.inputs, image.inputs))
         found = Labels.from_files([str(label_path)], image.grid, scheme)
         if not found.files:
             raise InputError(f"the labels {label_path} do not overlap the image {image_path}")

@@ -70,7 +70,7 @@ def plan_map(
 ) -> TiledOutput[MapTask]:
     """`identify` gives what tells that a window of the image has changed."""
     spec, shape = model.spec, shape_of(area.grid)
-    image = image.select(match_inputs(spec, image.inputs))
+    image = image.select(match_inputs(spec.inputs, image.inputs))
     names = list(spec.classes.names)
     flags = {
         "long_name": "class; 0 is no data",

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.periods import Period
@@ -22,7 +21,7 @@ from cropcube.steps.training import Training, sources_of
 from cropcube_catalog.access import access_for
 from cropcube_catalog.products import product_named
 from cropcube_catalog.search.query import Query
-from cropcube_models.spec import match_inputs
+from cropcube_models.spec import Inputs, match_inputs, read_spec
 from cropcube_models.training.settings import TrainSettings
 
 FindScenes = Callable[[Query, Path], SceneList]
@@ -128,15 +127,13 @@ class JobPlan:
                 self.training(name)
                 if len({site.labels.scheme for site in sites if site.labels}) > 1:
                     raise InputError("its sites have different classes; give them the same")
-            _check_inputs(SimpleNamespace(inputs=sites[0].image.inputs), sites)
+            _check_inputs(sites[0].image.inputs, sites)
         if self.job.map and self.map_model:
             if self.job.map.model in self.job.models:
-                spec = SimpleNamespace(
-                    inputs=self.trained_sites(self.job.map.model)[0].image.inputs
-                )
+                inputs = self.trained_sites(self.job.map.model)[0].image.inputs
             else:
-                spec = Model.load(Path(str(self.job.map.model))).spec
-            _check_inputs(spec, self.mapped_sites)
+                inputs = read_spec(self.map_model).inputs
+            _check_inputs(inputs, self.mapped_sites)
 
     def _choose(self, table: ModelTable | MapTable, title: str) -> list[SitePlan]:
         chosen = choose([site.unit for site in self.sites], table.sites, table.years, title)
@@ -144,10 +141,10 @@ class JobPlan:
         return [site for site in self.sites if site.unit.folder in folders]
 
 
-def _check_inputs(spec, sites: Sequence[SitePlan]) -> None:
+def _check_inputs(model: Inputs, sites: Sequence[SitePlan]) -> None:
     for site in sites:
         with as_input_error(f"{site.unit.title}: "):
-            match_inputs(spec, site.image.inputs)
+            match_inputs(model, site.image.inputs)
 
 
 def plan_job(job: Job, find: FindScenes) -> JobPlan:

@@ -23,9 +23,7 @@ from cropcube.space.windows import Window
 from cropcube.store.files import fingerprint, replace_folder
 from cropcube_models.pixels import Pixels
 from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE, ModelSpec, read_spec, write_spec
-from cropcube_models.training.settings import TrainSettings
-
-ALGORITHM = 1  # raise it when the same inputs would give other weights
+from cropcube_models.training.settings import TRAINING_VERSION, TrainSettings
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class Training:
             )
             for s in self.sources
         ]
-        return fingerprint(ALGORITHM, asdict(self.settings), sources)
+        return fingerprint(TRAINING_VERSION, asdict(self.settings), sources)
 
     def is_done(self) -> bool:
         if not all((self.folder / name).exists() for name in (SPEC_FILE, WEIGHTS_FILE)):

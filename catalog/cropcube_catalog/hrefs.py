@@ -8,7 +8,8 @@ from cropcube_catalog.errors import CatalogError
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _SECRET = re.compile(
-    r"sig|[\w-]*(?:signature|token|credential|secret|password|auth|api_?key|[-_]key)", re.IGNORECASE
+    r"sig|jwt|[\w-]*(?:signature|token|credential|secret|password|auth|api_?key|[-_]key)",
+    re.IGNORECASE,
 )
 # What accompanies a signature at Azure, S3, Google and CloudFront, and changes with each one.
 _COMPANION = re.compile(
@@ -38,9 +39,15 @@ def unsigned(href: str) -> str:
 def split_query(query: str) -> tuple[str, str]:
     """A URL's query as its ordinary parameters and its credentials."""
     pairs = [(pair.partition("=")[0], pair) for pair in query.split("&")]
-    if not any(_SECRET.fullmatch(name) for name, _ in pairs):
+    # A bare `key` is a credential unless it names the file.
+    keys = [pair for _, pair in pairs if re.fullmatch(r"key=[^./]*", unquote(pair), re.IGNORECASE)]
+    if not keys and not any(_SECRET.fullmatch(name) for name, _ in pairs):
         return query, ""
-    secret = [pair for name, pair in pairs if _SECRET.fullmatch(name) or _COMPANION.fullmatch(name)]
+    secret = [
+        pair
+        for name, pair in pairs
+        if pair in keys or _SECRET.fullmatch(name) or _COMPANION.fullmatch(name)
+    ]
     return "&".join(pair for _, pair in pairs if pair not in secret), "&".join(secret)
 
 

@@ -43,7 +43,7 @@ def command(*arguments):
 def study(tmp_path_factory):
     """A finished job: its folder, its tables and what it printed."""
     folder = tmp_path_factory.mktemp("study") / "my 作物 [1]"
-    items = simulate_landsat(folder / "archive", [HOME, AWAY], [YEAR], passes=6, cloud=0.45)
+    items = simulate_landsat(folder / "archive", [HOME, AWAY], [YEAR], passes=4, cloud=0.4)
     for region in (HOME, AWAY):
         write_labels(folder / "cdl" / f"{region.name}-{YEAR}.tif", region, YEAR)
     features = [

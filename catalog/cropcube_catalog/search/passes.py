@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from shapely.geometry import shape
+
 from cropcube_catalog.scenes import Scene
 
 # A satellite needs about 100 minutes to come round, and days to fly the same track again.
@@ -26,18 +28,23 @@ class Match:
 
 
 def newest(matches: Iterable[Match]) -> list[Match]:
-    """The latest version of each item and of each acquisition."""
-    by_id = _latest(matches, lambda match: (match.scene.id, match.scene.day))
-    return _latest(by_id, lambda match: match.acquisition)
+    """The latest version of each item and of each acquisition.
+
+    Items of one acquisition that mostly cover different ground are its parts, and all stay.
+    """
+    by_id: dict[Hashable, Match] = {}
+    kept: dict[Hashable, list[Match]] = {}
+    for match in sorted(matches, key=lambda match: match.version, reverse=True):
+        if by_id.setdefault((match.scene.id, match.scene.day), match) is match:
+            parts = kept.setdefault(match.acquisition, [])
+            if not any(_replaces(part.scene, match.scene) for part in parts):
+                parts.append(match)
+    return [match for parts in kept.values() for match in parts]
 
 
-def _latest(matches: Iterable[Match], key: Callable[[Match], Hashable]) -> list[Match]:
-    kept: dict[Hashable, Match] = {}
-    for match in matches:
-        other = kept.setdefault(key(match), match)
-        if match.version > other.version:
-            kept[key(match)] = match
-    return list(kept.values())
+def _replaces(newer: Scene, older: Scene) -> bool:
+    ground = shape(older.footprint)
+    return bool(ground.intersection(shape(newer.footprint)).area >= ground.area / 2)
 
 
 def in_passes(matches: Iterable[Match]) -> list[Scene]:

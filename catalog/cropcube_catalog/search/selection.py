@@ -83,7 +83,7 @@ def _failed(
     # An item that names no platform passes the product's default, but not an explicit choice.
     if platforms and identity.platform not in platforms and (identity.platform or query.platforms):
         return "platform"
-    if query.tiers and identity.tier and identity.tier not in query.tiers:
+    if query.tiers and identity.tier and identity.tier.upper() not in query.tiers:
         return "tier"
     if query.max_cloud is not None and cloud is not None and cloud > query.max_cloud:
         return "cloud"
@@ -107,7 +107,9 @@ def _candidate(found: Found, query: Query) -> Candidate | None:
     first, second = ("start_datetime", "datetime") if is_period else ("datetime", "start_datetime")
     time = _utc(properties.get(first) or properties[second])
     footprint = on_globe(item.get("geometry") or _box(item["bbox"]))
-    solar = timedelta(hours=0 if is_period else middle_longitude(footprint) / 15)
+    # Exactly midnight is a date with no time, which has no solar day but its own.
+    is_date = is_period or time.time() == datetime.min.time()
+    solar = timedelta(hours=0 if is_date else middle_longitude(footprint) / 15)
     day = identity.day or (time + solar).date()
     cloud = properties.get("eo:cloud_cover")
     cloud = float(cloud) if cloud is not None and float(cloud) >= 0 else None

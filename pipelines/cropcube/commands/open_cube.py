@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,12 @@ def open_cube(
     and [imagery], such as `bands` or `max_cloud`; `indices` are added as bands. Raises InputError.
     """
     place = {"boundary": boundary and str(boundary), "bbox": bbox, "bounds": bounds, "crs": crs}
+    place |= {key: imagery.pop(key, None) for key in ("layer", "where")}
+    if unknown := set(imagery) - set(ImageryTable.model_fields):
+        known = ", ".join(ImageryTable.model_fields)
+        raise InputError(f"unknown key {unknown.pop()!r}; beside its own, open_cube takes {known}")
+    if not isinstance(boundary, str | Path | None):
+        raise InputError("boundary is the path of a vector file; for a shape, give its bbox")
     try:
         table = AreaTable.model_validate({**place, "resolution": resolution})
         source = ImageryTable.model_validate({"catalog": str(catalog), **imagery})
@@ -75,7 +81,7 @@ def open_cube(
     profile = product if isinstance(product, Product) else product_named(product)
     area, span = lay_out(table, profile.resolution, margin=0), Period(_day(start), _day(end))
     found = SceneList.search(query_for(source, profile, area, span), Path())
-    found.require_some([span])
+    found.require_some([span], area)
     bands, grid, passes = found.query.bands, area.grid, passes_of(found.scenes)
     for name in settings.indices:
         if missing := set(index_named(name).bands) - set(bands):
@@ -116,11 +122,10 @@ def open_cube(
     return result
 
 
-def _day(value: str | date) -> date:
-    if isinstance(value, date):
-        return value.date() if isinstance(value, datetime) else value
+def _day(value: object) -> date:
+    """From text, or from the date of any library, since all of them print as ISO dates."""
     try:
-        return datetime.fromisoformat(value.strip().replace("/", "-")).date()
+        return date.fromisoformat(str(value).strip().replace("/", "-")[:10])
     except ValueError:
         raise InputError(f"{value!r} is not a date; write it as YYYY-MM-DD") from None
 

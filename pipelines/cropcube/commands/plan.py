@@ -41,8 +41,9 @@ def plan(job: str | Path, *, refresh: bool = False) -> PlanResult:
 
 
 def _estimate(unit: SiteYear, stack: Stack) -> StackEstimate:
-    layout, grid, region = stack.output.store.layout, unit.area.grid, unit.area.covered.simplify(4)
+    layout, grid, region = stack.output.store.layout, unit.area.grid, unit.area.boundary.simplify(1)
     shapely.prepare(region)
+    margin = unit.area.covered.area / unit.area.boundary.area
     scenes = passes = deepest = 0
     read_bytes = 0.0
     gaps: list[Gap] = []
@@ -56,7 +57,7 @@ def _estimate(unit: SiteYear, stack: Stack) -> StackEstimate:
             ratio = pixel_metres(grid) / product.resolution
             source_pixels = shapely.area(outlines).sum() * (ratio + _BLOCK / layout.tile) ** 2
             depth = sum(np.dtype(band.dtype).itemsize for band in layer.bands.values())
-            read_bytes += source_pixels * depth / _COMPRESSION
+            read_bytes += source_pixels * margin * depth / _COMPRESSION
         gaps += _gaps(found, stack, outlines, region)
         in_period = (passes_of(s for s in used if s.day in period) for period in layout.periods)
         deepest = max(deepest, *map(len, in_period))

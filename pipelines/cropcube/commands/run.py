@@ -54,10 +54,8 @@ def run(
         return ray_pool(ray, compute.actors)
 
     with claim(plan.output, _result_paths(plan)):
-        for site in plan.sites:
-            found = [each for stack in site.stacks for each in stack.scene_lists]
-            for scene_list in filter(None, [*found, site.label_list]):
-                scene_list.save()
+        for scene_list in plan.scene_lists:
+            scene_list.save()
         steps = [*_stacks(plan, "cube", start_dask), *_stacks(plan, "composite", start_dask)]
         steps += [_train(plan, name) for name in plan.job.models]
         models = {name: Model.load(plan.output / "models" / name) for name in plan.job.models}
@@ -75,8 +73,10 @@ def run(
 def _stacks(plan: JobPlan, step: str, start_dask: StartPool) -> Iterator[StepResult]:
     stacks = [(site.unit, s) for site in plan.sites for s in site.stacks if s.step == step]
     computed = fill([stack.output for _, stack in stacks], start_dask, step)
-    for (unit, stack), count in zip(stacks, computed, strict=True):
-        output, empty = stack.output, stack.empty_periods
+    for (unit, stack), saw_ground in zip(stacks, computed, strict=True):
+        output, empty, count = stack.output, stack.empty_periods, len(saw_ground)
+        if count == len(output.tasks) and not any(saw_ground):
+            say(f"{step} {unit.title}: no pixel is clear in any period, so it is empty")
         if empty:
             shown = ", ".join(empty[:3]) + (f" and {len(empty) - 3} more" if empty[3:] else "")
             say(f"{step} {unit.title}: no scene for {shown}")
@@ -111,8 +111,8 @@ def _maps(
     sites = plan.mapped_sites
     outputs = [site.plan_map(model, table) for site in sites]
     computed = fill(outputs, start_ray, "map")
-    for site, output, count in zip(sites, outputs, computed, strict=True):
-        step = StepResult("map", site.unit.title, output.store.path, len(output.tasks), count)
+    for site, output, done in zip(sites, outputs, computed, strict=True):
+        step = StepResult("map", site.unit.title, output.store.path, len(output.tasks), len(done))
         yield step, site.unit.folder, finishing.finish(site, output, model, start_dask)
 
 
@@ -128,8 +128,7 @@ def _report(
     result = RunResult(
         job.name, job.description, output / CATALOG, output / REPORT, steps, maps, pooled
     )
-    lists = (each for site in plan.sites for stack in site.stacks for each in stack.scene_lists)
-    excluded = sorted({id for each in lists for id in each.query.exclude})
+    excluded = sorted({id for each in plan.scene_lists for id in each.query.exclude})
     write_report(result, model.spec if model else None, excluded)
     return result
 

@@ -70,7 +70,7 @@ def parse_season(pairs: Sequence[Sequence[str]]) -> Season:
 
     Raises ValueError for reversed dates, and for periods repeated or out of order.
     """
-    if not pairs or any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
+    if not pairs or any(not isinstance(pair, list | tuple) or len(pair) != 2 for pair in pairs):
         raise ValueError('write periods as pairs, such as [["04-01", "06-20"], ["07-01", "10-15"]]')
     season: list[tuple[Day, Day]] = []
     for first, last in pairs:

@@ -189,11 +189,14 @@ def _imagery(value: Any) -> Any:
     return {"product": value} if isinstance(value, str) else value
 
 
+Imagery = Annotated[ImageryTable, BeforeValidator(_imagery)]
+
+
 class CubeTable(StackTable):
     start: str | None = None
     end: str | None = None
     step: int = Field(8, ge=1, le=MAX_PERIODS)
-    products: tuple[Annotated[ImageryTable, BeforeValidator(_imagery)], ...] = ()
+    products: Annotated[tuple[Imagery, ...], BeforeValidator(_listed)] = ()
 
     @model_validator(mode="after")
     def _span_is_whole(self) -> Self:

@@ -23,6 +23,7 @@ from cropcube_catalog.access import Access
 
 _DEFLATE = (tifffile.COMPRESSION.ADOBE_DEFLATE, tifffile.COMPRESSION.DEFLATE)
 _GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
+_NODATA_TAG = 42113
 _GDAL_BLOCK = 512
 
 # Everything tifffile logs about a broken file ends in an error that names the file.
@@ -41,6 +42,7 @@ class Raster:
     extent: Window  # on the lattice
     dtype: np.dtype[Any]
     block_shape: tuple[int, int]
+    nodata: float | None
 
     @property
     def block_counts(self) -> tuple[int, int]:
@@ -97,8 +99,11 @@ def open_raster(href: str, access: Access, version: object = None) -> Raster:
     if raster := _open_deflate_tiff(href, access, head):
         return raster
     with open_dataset(href, access, head) as dataset:
+        if dataset.count != 1:
+            raise InputError(f"{href} has {dataset.count} bands, where each asset must hold one")
         place = _place(href, dataset.crs, dataset.transform, dataset.shape)
-        return Raster(href, access, *place, np.dtype(dataset.dtypes[0]), (_GDAL_BLOCK,) * 2)
+        dtype = np.dtype(dataset.dtypes[0])
+        return Raster(href, access, *place, dtype, (_GDAL_BLOCK,) * 2, dataset.nodata)
 
 
 _places: LRUCache[object, tuple[Lattice, Window]] = LRUCache(4096)
@@ -110,6 +115,7 @@ def _open_deflate_tiff(href: str, access: Access, head: tuple[bytes, int]) -> De
         with tifffile.TiffFile(cast(IO[bytes], RangeFile(href, access, *head))) as tiff:
             page = tiff.pages.first
             starts, sizes = np.array(page.dataoffsets), np.array(page.databytecounts)
+            nodata = float(page.tags.valueof(_NODATA_TAG, "nan"))
             tags = tuple(page.tags.valueof(code) for code in _GEO_TAGS)
     except (tifffile.TiffFileError, IndexError, ValueError):
         return None
@@ -139,7 +145,9 @@ def _open_deflate_tiff(href: str, access: Access, head: tuple[bytes, int]) -> De
             _places[tags, shape] = place
     ranges = np.stack([starts, starts + sizes], axis=-1).reshape(*page.chunked, 2)
     block_shape = (page.tilelength, page.tilewidth)
-    return DeflateTiff(href, access, *place, page.dtype, block_shape, ranges, page.predictor == 2)
+    return DeflateTiff(
+        href, access, *place, page.dtype, block_shape, nodata, ranges, page.predictor == 2
+    )
 
 
 def _place(href: str, crs: Any, transform: Affine, shape: Sequence[int]) -> tuple[Lattice, Window]:

@@ -102,17 +102,16 @@ def undo_predictor(block: NDArray[Any]) -> None:
 
 
 @compiled
-def place(
-    block: NDArray[Any], canvas: Keys, top: int, left: int, rule: tuple[int, int, int, int]
-) -> None:
+def place(block: NDArray[Any], canvas: Keys, top: int, left: int, rule: tuple[int, ...]) -> None:
     """Put a block at (top, left) as keys: value + bias, or 0 where it is fill or out of range."""
-    fill, low, high, bias = np.int32(rule[0]), np.int32(rule[1]), np.int32(rule[2]), rule[3]
+    fill, nodata, bias = np.int32(rule[0]), np.int32(rule[1]), np.int32(rule[4])
+    low, high = np.int32(rule[2]), np.int32(rule[3])
     first, last = max(0, -left), min(block.shape[1], canvas.shape[1] - left)
     for row in range(max(0, -top), min(block.shape[0], canvas.shape[0] - top)):
         source, target = block[row][first:last], canvas[top + row][left + first :]
         for col in range(len(source)):
             value = np.int32(source[col])
-            valid = (value != fill) & (value >= low) & (value <= high)
+            valid = (value != fill) & (value != nodata) & (value >= low) & (value <= high)
             target[col] = np.uint16(value + bias) if valid else np.uint16(0)
 
 

@@ -12,7 +12,7 @@ from cropcube.compiled import compiled
 from cropcube.reading.kernels import Keys
 from cropcube_catalog.products.profile import Band
 
-Rule = tuple[int, int, int, int]  # fill, lowest, highest, bias; on the file's own values
+Rule = tuple[int, int, int, int, int]  # two fills, lowest, highest, bias; on the file's own values
 
 
 def _span(band: Band) -> tuple[int, int]:
@@ -34,10 +34,11 @@ def key_units(band: Band) -> tuple[float, float]:
     return band.scale, band.offset - bias(band) * band.scale
 
 
-def key_rule(band: Band, shift: int) -> Rule:
-    """For a file whose values need `shift` added to be on the band's scale."""
+def key_rule(band: Band, shift: int, nodata: float | None) -> Rule:
+    """For a file with its own `nodata`, whose values are `shift` below the band's scale."""
     low, high = _span(band)
-    return band.fill, low - shift, high - shift, bias(band) + shift
+    own = int(nodata) if nodata is not None and abs(nodata) < 2**16 else band.fill
+    return band.fill, own, low - shift, high - shift, bias(band) + shift
 
 
 def to_keys(values: NDArray[Any], band: Band) -> Keys:

@@ -116,12 +116,13 @@ class Sampler:
 
     def _paint(self, selection: Selection, name: str, fetched: _Fetched, out: Keys) -> None:
         if fetched.blocks:
-            rule = key_rule(self.product.bands[name], selection.scene.assets[name].shift)
+            band, shift = self.product.bands[name], selection.scene.assets[name].shift
+            rule = key_rule(band, shift, fetched.raster.nodata)
             with naming(selection.scene, name):
                 canvas = self._canvas(fetched, kernels.place, rule)
             index = self.index_map(fetched.raster.lattice).index
             # With no quality layer to share the pixels out, a scene's fill must not hide another.
-            own = out if self.product.bands[name].quality else np.zeros_like(out)
+            own = out if band.quality else np.zeros_like(out)
             kernels.gather(index, selection.runs, canvas, own)
             if own is not out:
                 np.copyto(out, own, where=own != 0)

@@ -16,6 +16,7 @@ from cropcube.space.windows import Window
 
 # Imagery reaches this many pixels past a boundary, so that networks see context at its edge.
 MARGIN = 128
+_WIDEST_MARGIN = 64_000  # metres; it keeps the margin of a very coarse grid on the globe
 SAMPLE_BLOCK = 512
 
 
@@ -36,6 +37,7 @@ class Area:
     @classmethod
     def of_boundary(cls, boundary: Boundary, crs: str, resolution: float, margin: int) -> "Area":
         on_map = grids.reproject(boundary.geometry, boundary.crs, crs)
+        margin = min(margin, int(_WIDEST_MARGIN / (resolution * grids.metres_a_unit(crs))))
         pad = np.array([-1, -1, 1, 1]) * margin * resolution
         grid = grids.snapped_grid(tuple(on_map.bounds + pad), crs, resolution)
 
@@ -63,8 +65,8 @@ class Area:
 
     @cached_property
     def lonlat(self) -> BaseGeometry:
-        """The boundary in longitude and latitude, true to a few pixels."""
-        return shapely.make_valid(grids.to_lonlat(self.boundary.simplify(2), self.grid))
+        """The boundary in longitude and latitude, true to a quarter of a pixel."""
+        return shapely.make_valid(grids.to_lonlat(self.boundary.simplify(0.25), self.grid))
 
     @cached_property
     def covered_lonlat(self) -> BaseGeometry:

@@ -11,6 +11,8 @@ from shapely.geometry.base import BaseGeometry
 from cropcube.errors import InputError
 from cropcube.space.masks import polygons_of
 
+_NO_ZONE = "(no zone)"
+
 
 @dataclass(frozen=True)
 class Boundary:
@@ -40,6 +42,13 @@ def read_boundary(
 
     shapes = shapely.from_wkb([] if wkb is None else wkb, on_invalid="fix")
     shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    for number in np.flatnonzero(~(shapely.area(shapes) > 0)):
+        values = [_zone_code(column[number]) for column in fields]
+        if shapes[number] is not None or set(values) - {_NO_ZONE, ""}:  # not just an empty row
+            raise InputError(
+                f"feature {number + 1} of {path} ({', '.join(values[:3])}) holds no polygon; "
+                "repair it, or leave it out with `where`"
+            )
     geometry = polygons_of(shapely.union_all(shapes))
     if geometry.is_empty:
         raise InputError(f"{path} holds no polygon" + (f" where {where}" if where else ""))
@@ -72,5 +81,5 @@ def check_lonlat(bounds: tuple[float, float, float, float], what: str) -> None:
 
 def _zone_code(value: object) -> str:
     if value is None or value != value:
-        return "(no zone)"
+        return _NO_ZONE
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

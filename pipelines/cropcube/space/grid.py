@@ -17,16 +17,23 @@ LONLAT = "EPSG:4326"
 MAX_SIDE = 1_000_000
 MAX_PIXELS = 200 * 10**9  # the conterminous US at 10 m has 140 billion
 _METRES_A_DEGREE = 111_320.0
-_CONUS = shapely.box(-125.0, 24.4, -66.8, 49.5)
-# Each continent's equal-area GLANCE projection, with its centre as longitude and latitude.
-_GLANCE = {
-    "EPSG:10592": (20, 5),
-    "EPSG:10594": (100, 45),
-    "EPSG:10596": (20, 55),
-    "EPSG:10598": (-100, 50),
-    "EPSG:10601": (135, -15),
-    "EPSG:10603": (-60, -15),
-}
+# Equal-area projections, each with a box (west, south, east, north). The first that holds an
+# area's centre is its default: CDL's Albers, then GLANCE's for each continent.
+_DEFAULT_CRS = (
+    ("EPSG:5070", (-125, 24.4, -66.8, 49.5)),
+    ("EPSG:10601", (-180, -90, -100, 0)),  # Oceania
+    ("EPSG:10603", (-100, -90, -28, 7.5)),  # South America
+    ("EPSG:10603", (-77.5, 7.5, -28, 12.5)),
+    ("EPSG:10598", (-180, 0, -28, 90)),  # North America
+    ("EPSG:10592", (-28, -90, 60, 12.5)),  # Africa
+    ("EPSG:10592", (-28, 12.5, 34.3, 35)),
+    ("EPSG:10592", (-1, 35, 11.5, 37.5)),
+    ("EPSG:10596", (-28, 35, 27, 90)),  # Europe
+    ("EPSG:10596", (27, 42, 60, 90)),
+    ("EPSG:10601", (60, -90, 180, -11)),
+    ("EPSG:10601", (141, -11, 180, 15)),
+    ("EPSG:10594", (-180, -90, 180, 90)),  # Asia
+)
 
 Bounds = tuple[float, float, float, float]
 
@@ -77,12 +84,8 @@ def to_lonlat(pixels: BaseGeometry, grid: GeoBox) -> BaseGeometry:
 
 
 def default_crs(lonlat: BaseGeometry) -> str:
-    """CDL's Albers in the conterminous US, and elsewhere the nearest GLANCE projection."""
-    centre = lonlat.centroid
-    if _CONUS.contains(centre):
-        return "EPSG:5070"
-    earth = pyproj.Geod(ellps="WGS84")
-    return min(_GLANCE, key=lambda code: earth.inv(centre.x, centre.y, *_GLANCE[code])[2])
+    """CDL's Albers in the conterminous US, and elsewhere the continent's GLANCE projection."""
+    return next(crs for crs, box in _DEFAULT_CRS if shapely.box(*box).intersects(lonlat.centroid))
 
 
 def exact_grid(bounds: Bounds, crs: str, resolution: float) -> GeoBox:

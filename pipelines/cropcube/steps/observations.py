@@ -70,17 +70,18 @@ class FromScenes:
 
 @dataclass(frozen=True)
 class FromCube:
-    """Each slot of the cube is one observation, in the period that holds its first day."""
+    """Each slot of the cube is one observation."""
 
     store: TileStore
     product: Product
     variables: Mapping[str, str]  # by band
+    slots: Sequence[Sequence[int]]  # by period
     filled: str | None  # the variable that flags values which were not observed
     plan: TiledOutput[TileTask] | None  # stays with the driver
 
     def by_tile(self, regions: Regions) -> Iterator[tuple["FromCube", object]]:
         for tile in regions:
-            yield replace(self, plan=None), self.plan and self.plan.under(tile)
+            yield replace(self, plan=None), (self.slots, self.plan and self.plan.under(tile))
 
     def stacks(
         self,
@@ -90,7 +91,6 @@ class FromCube:
         groups: Groups,
     ) -> Iterator[tuple[Window, int, Sequence[str], Keys]]:
         slots = self.store.layout.periods
-        chosen = [[n for n, slot in enumerate(slots) if slot.start in period] for period in periods]
         for part in tile.split(STACK_BYTES / (4 * len(slots) * max(map(len, groups)))):
             filled = self.store.read([self.filled], part)[0] > 0 if self.filled else None
             for group in groups:
@@ -100,7 +100,7 @@ class FromCube:
                     target[...] = to_keys(values, self.product.bands[band])
                 if filled is not None:
                     keys[:, filled] = 0
-                for number, rows in enumerate(chosen):
+                for number, rows in enumerate(self.slots):
                     if rows:
                         stack = keys.take(rows, axis=1).reshape(len(group), len(rows), -1)
                         yield part, number, group, stack

@@ -8,6 +8,7 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.job.periods import Period
 from cropcube.job.schema import CompositeTable, ImageryTable, Job, MapTable, ModelTable, StackTable
 from cropcube.job.sites import SiteYear, choose, cube_imagery, site_years, span_of
+from cropcube.progress import say
 from cropcube.reading.images import CompositeImage
 from cropcube.reading.labels import Labels
 from cropcube.reading.resampling import Reader
@@ -109,13 +110,20 @@ class JobPlan:
         settings = TrainSettings(arch=table.arch, steps=table.steps, seed=table.seed)
         return Training(self.output / "models" / name, sources, settings)
 
+    @property
+    def scene_lists(self) -> list[SceneList]:
+        imagery = [each for site in self.sites for s in site.stacks for each in s.scene_lists]
+        return imagery + [site.label_list for site in self.sites if site.label_list]
+
     def check(self) -> None:
         """Raise InputError for whatever would stop the run later, before any work is done."""
+        if frozen := [each.searched for each in self.scene_lists if each.frozen]:
+            say(f"using the scenes found on {min(frozen)}; --refresh searches the catalog again")
         for site in self.sites:
             for stack in site.stacks:
                 with as_input_error(f"{site.unit.title}: "):
                     for scene_list in stack.scene_lists:
-                        scene_list.require_some(stack.output.store.layout.periods)
+                        scene_list.require_some(stack.output.store.layout.periods, site.unit.area)
         for name in self.job.models:
             sites = self.trained_sites(name)
             with as_input_error(f"[models.{name}]: "):
@@ -214,6 +222,22 @@ def _from_cube(cube: Stack, job: Job, unit: SiteYear) -> tuple[SceneList, FromCu
     if needed.start < held.start or needed.end > held.end:
         raise InputError(f"the composite's periods span {needed}, but the cube only {held}")
     found, layer = (named or layers)[0]
-    filled = layer.filled if layer.filled in cube.output.store.layout.variables else None
-    source = FromCube(cube.output.store, found.query.product, layer.variables, filled, cube.output)
+    slots = [
+        [n for n, slot in enumerate(unit.slots) if _falls_in(slot, period, found)]
+        for period in unit.periods
+    ]
+    store = cube.output.store
+    filled = layer.filled if layer.filled in store.layout.variables else None
+    source = FromCube(store, found.query.product, layer.variables, slots, filled, cube.output)
     return found, source
+
+
+def _falls_in(slot: Period, period: Period, found: SceneList) -> bool:
+    """Whether a slot's scenes are of a period. Merged scenes cannot be told apart again."""
+    inside = {scene.day in period for scene in found.within([slot])}
+    if len(inside) > 1:
+        raise InputError(
+            f"the cube's slot {slot} holds scenes from both sides of an edge of the period "
+            f"{period}; move the periods to the edges of slots, or use a shorter step"
+        )
+    return True in inside

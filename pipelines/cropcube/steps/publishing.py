@@ -143,9 +143,9 @@ def _map(plan: JobPlan, site: SitePlan, model: Model, result: MapResult) -> Json
 
 def _earlier(output: Path, republished: set[str]) -> Iterator[Json]:
     """Items of other years and sites, as `write_catalog` takes them, while their data exist."""
-    for path in sorted(output.glob("stac/*/*.json")):
+    for path in sorted(output.glob("stac/*/[!.]*.json")):
         item = json.loads(path.read_bytes())
-        if item["type"] != "Feature":
+        if item.get("type") != "Feature":
             continue
         item["links"] = [link for link in item["links"] if link["rel"] not in ("root", "parent")]
         for entry in (*item["links"], *item["assets"].values()):

@@ -1,7 +1,8 @@
 """The scene list of a query, frozen between runs, and which scenes each tile needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import numpy as np
 import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
+from pyproj.exceptions import CRSError
+from shapely.geometry import shape
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError
@@ -52,13 +55,14 @@ class SceneList:
     scenes: list[Scene]
     searched: date
     folder: Path
+    frozen: bool = False  # taken from an earlier run in place of a search
 
     @classmethod
     def find(cls, query: Query, folder: Path, *, refresh: bool = False) -> "SceneList":
         """The list saved under this query once its season has settled, or else a new search."""
         saved = cls.saved(query, folder)
         if saved and not refresh and saved.searched > query.end + _SETTLING:
-            return saved
+            return replace(saved, frozen=True)
         return cls.search(query, folder)
 
     @classmethod
@@ -83,10 +87,12 @@ class SceneList:
             record = {"fingerprint": self.path.stem, "searched": self.searched.isoformat()}
             write_json(self.path, record | {"scenes": [scene.to_json() for scene in self.scenes]})
 
-    def require_some(self, periods: Sequence[Period]) -> None:
+    def require_some(self, periods: Sequence[Period], area: Area) -> None:
         query = self.query
         if not self.scenes:
             raise InputError(f"no scenes were found. {explain_empty(query)}")
+        if not any(shape(scene.footprint).intersects(area.lonlat) for scene in self.scenes):
+            raise InputError("no scenes cover the area, though some lie beside it; check its place")
         if len(self.empty(periods)) == len(periods):
             days = ", ".join(sorted({str(scene.day) for scene in self.scenes})[:5])
             raise InputError(
@@ -105,7 +111,7 @@ class SceneList:
 
 def footprint(scene: Scene, grid: GeoBox) -> BaseGeometry:
     """The catalog's outline of a scene's data, in the grid's pixels."""
-    lonlat = shapely.make_valid(shapely.geometry.shape(scene.footprint))
+    lonlat = shapely.make_valid(shape(scene.footprint))
     pixels = grids.to_pixels(lonlat, grids.LONLAT, grid)
     if not np.isfinite(pixels.bounds).all():  # far too large for the grid's CRS
         return outline(Window.whole(grids.shape_of(grid)))
@@ -114,12 +120,17 @@ def footprint(scene: Scene, grid: GeoBox) -> BaseGeometry:
 
 def reach(scene: Scene, grid: GeoBox) -> BaseGeometry:
     """A polygon in the grid's pixels that is sure to hold all of a scene's data."""
+    ground = footprint(scene, grid)
     if scene.crs and scene.transform and scene.shape:
-        extent = grids.apply(Affine(*scene.transform[:6]), outline(Window.whole(scene.shape)))
-        pixels = grids.to_pixels(extent, scene.crs, grid)
-        if np.isfinite(pixels.bounds).all() and pixels.is_valid:
-            return pixels
-    return footprint(scene, grid).buffer(_FOOTPRINT_ERROR / grids.pixel_metres(grid), quad_segs=2)
+        with suppress(CRSError, TypeError):
+            extent = grids.apply(Affine(*scene.transform[:6]), outline(Window.whole(scene.shape)))
+            pixels = grids.to_pixels(extent, scene.crs, grid)
+            # The stated grid is exact, but only believed where the footprint bears it out.
+            if np.isfinite(pixels.bounds).all() and pixels.is_valid:
+                if pixels.intersection(ground).area >= 0.9 * ground.area:
+                    return pixels
+                ground = ground.union(pixels)
+    return ground.buffer(_FOOTPRINT_ERROR / grids.pixel_metres(grid), quad_segs=2)
 
 
 def scenes_by_tile(

@@ -74,7 +74,8 @@ class StackTask(TileTask):
     layers: Sequence[Layer]
     settings: StackTable
 
-    def __call__(self) -> None:
+    def __call__(self) -> bool:
+        """Returns whether any pixel was clear."""
         arrays = self.store.layout.blank(self.tile.shape)
         wanted = None if self.piece is None else mask_of(self.piece, self.tile)
         for layer in self.layers:
@@ -84,6 +85,7 @@ class StackTask(TileTask):
         for name in self.settings.indices:
             self._index(name, arrays)
         self.store.write(self.tile, arrays, self.fingerprint)
+        return any(arrays[layer.count].any() for layer in self.layers)
 
     def _reduce(self, layer: Layer, wanted: NDArray[np.bool_] | None, arrays: Arrays) -> None:
         reducer = Reducer(self.settings.reducer, self.settings.percentile or 0)

@@ -55,18 +55,22 @@ class TiledOutput(Generic[Task]):
         return [self.fingerprints.get(tile) for tile in tiles]
 
 
-def fill(outputs: Sequence[TiledOutput[TileTask]], start_pool: StartPool, label: str) -> list[int]:
-    """Run what is pending, and return how many tiles that was for each output.
+def fill(
+    outputs: Sequence[TiledOutput[TileTask]], start_pool: StartPool, label: str
+) -> list[list[object]]:
+    """Run what is pending, and return what the tasks returned, for each output.
 
     A tile that fails does not stop the others; an error with the causes follows at the end.
     """
     pending = [output.pending() for output in outputs]
     failures: list[tuple[TileTask, Failure]] = []
+    results: dict[int, object] = {}
     if any(pending):
         with start_pool() as pool:
             for output in outputs:
                 output.store.working().create()
             for task, result in run_tasks(pool, [t for tasks in pending for t in tasks], label):
+                results[id(task)] = result
                 if isinstance(result, Failure):
                     task.store.record_failure(task.tile, result.message)
                     failures.append((task, result))
@@ -77,7 +81,7 @@ def fill(outputs: Sequence[TiledOutput[TileTask]], start_pool: StartPool, label:
             working.keep_only(output.fingerprints)
             output.store.adopt(working)
     raise_failures([failure for _, failure in failures], sum(map(len, pending)), label)
-    return [len(tasks) for tasks in pending]
+    return [[results[id(task)] for task in tasks] for tasks in pending]
 
 
 def raise_failures(failures: Sequence[Failure], total: int, label: str) -> None:
@@ -90,5 +94,8 @@ def raise_failures(failures: Sequence[Failure], total: int, label: str) -> None:
     if len(causes) > _CAUSES_SHOWN:
         message += f"; and {len(causes) - _CAUSES_SHOWN} more causes, which `cropcube status` lists"
     if any(cause.startswith("scene ") for cause in causes):
-        message += ". Mend the file and run again, or add its scene to `exclude` in [imagery]"
+        message += (
+            ". Mend the file and run again (with --refresh if its address changed), or add its "
+            "scene to `exclude` in [imagery]"
+        )
     raise (InputError if all(failure.bad_input for failure in failures) else CropcubeError)(message)

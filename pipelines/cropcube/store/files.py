@@ -54,7 +54,7 @@ def read_record(path: Path, expected: str) -> dict[str, Any] | None:
     """A JSON record, if it exists and was made from the inputs with the `expected` fingerprint."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
     return record if record.get("fingerprint") == expected else None
 

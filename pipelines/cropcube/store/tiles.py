@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,11 +35,12 @@ class TileStore:
         """Whether the path holds a store of this very layout."""
         try:
             ours = json.loads((self.path / "zarr.json").read_bytes())["attributes"]["cropcube"]
-        except (FileNotFoundError, KeyError, ValueError):
+        except (FileNotFoundError, NotADirectoryError, KeyError, ValueError):
             return False
         if ours["format"] > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a newer cropcube; upgrade to use it")
-        return bool(ours["layout"] == self.layout.fingerprint)
+        arrays = (self.path / name / "zarr.json" for name in self.layout.variables)
+        return ours["layout"] == self.layout.fingerprint and all(map(Path.exists, arrays))
 
     def working(self) -> "TileStore":
         """Where to write: beside a store of another layout, which stays until this one is whole."""
@@ -53,8 +55,13 @@ class TileStore:
                 replace_folder(folder / "store", self.path)
 
     def done(self) -> dict[str, str]:
-        """The fingerprint of each finished tile, by the tile's name."""
-        return {tile: state for tile, state in self._markers() if state != _FAILED}
+        """The fingerprint of each finished tile that still has all its shards, by its name."""
+        shards = Counter(tile for tile, _ in self._shards())
+        return {
+            tile: state
+            for tile, state in self._markers()
+            if state != _FAILED and shards[tile] == len(self.layout.variables)
+        }
 
     def failures(self) -> dict[str, str]:
         return {
@@ -69,7 +76,7 @@ class TileStore:
     def write(self, tile: Window, arrays: Mapping[str, NDArray[Any]], fingerprint: str) -> None:
         self._unmark(tile)
         for name, values in arrays.items():
-            # Looking for empty chunks takes longer than compressing them.
+            # Every done tile then has its shards. It is also quicker than looking for empty chunks.
             array = zarr.open_array(self.path / name, mode="r+")
             array.with_config({"write_empty_chunks": True})[(..., *tile.slices)] = values
         write_bytes(self._marker(tile.name, fingerprint), b"")
@@ -84,17 +91,12 @@ class TileStore:
 
     def keep_only(self, tiles: Iterable[Window]) -> None:
         """Erase the tiles that have left the boundary, whether they were finished or not."""
-        wanted, side = {tile.name for tile in tiles}, self.layout.tile
-        shards = self.path.glob("*/c/0/*/*" if self.layout.periods else "*/c/*/*")
+        wanted = {tile.name for tile in tiles}
         for name, state in self._markers():
             if name not in wanted:
                 self._marker(name, state).unlink()
-        for shard in list(shards):
-            whole = shard.name.isdigit()  # anything else is a write that was cut short
-            if (
-                not whole
-                or f"{int(shard.parent.name) * side}_{int(shard.name) * side}" not in wanted
-            ):
+        for tile, shard in self._shards():
+            if tile not in wanted:
                 shard.unlink()
 
     def adopt(self, working: "TileStore") -> None:
@@ -102,6 +104,18 @@ class TileStore:
         if working.path != self.path:
             replace_folder(working.path, self.path)
         shutil.rmtree(self.path.with_name(f"{self.path.name}.new"), ignore_errors=True)
+
+    def _shards(self) -> list[tuple[str | None, Path]]:
+        """Every shard file, after the name of its tile, or None if its write was cut short."""
+        side, pattern = self.layout.tile, "c/0/*/*" if self.layout.periods else "c/*/*"
+        files = (
+            file for name in self.layout.variables for file in (self.path / name).glob(pattern)
+        )
+        return [
+            (f"{int(f.parent.name) * side}_{int(f.name) * side}" if f.name.isdigit() else None, f)
+            for f in files
+            if f.parent.name.isdigit()
+        ]
 
     def _marker(self, tile: str, state: str) -> Path:
         # A folder for each row of tiles keeps the look-up of one tile's markers short.

@@ -127,16 +127,19 @@ class ClassScheme:
 
 
 def custom_scheme(
-    mapping: Mapping[str, Sequence[int]], ignore: Sequence[int] = (0,)
+    mapping: Mapping[str, Sequence[int]], ignore: Sequence[int] | None = None
 ) -> ClassScheme:
     """A scheme from class names and their codes; an empty list takes all the other codes.
 
+    By default 0 is no label, unless a class lists it.
     Raises ModelError for codes that are not whole numbers or that are claimed twice.
     """
     classes = tuple(
         MapClass(name, _color(name, index), _whole_numbers(codes, f"Class '{name}'"))
         for index, (name, codes) in enumerate(mapping.items())
     )
+    if ignore is None:
+        ignore = () if any(0 in item.codes for item in classes) else (0,)
     return ClassScheme("custom", classes, _whole_numbers(ignore, "'ignore'"))
 
 

@@ -137,7 +137,9 @@ def match_inputs(model: Inputs, offered: Inputs) -> tuple[int, ...]:
     """
     _match_periods(model.periods, offered.periods)
     wanted = model.bands
-    if not (model.named and offered.named):
+    names = [band.casefold() for band in offered.bands]
+    same_names = sorted(names) == sorted(band.casefold() for band in wanted)
+    if not (same_names or (model.named and offered.named)):
         if len(offered.bands) != len(wanted):
             listed = f" ({', '.join(wanted)})" if model.named else ""
             raise ModelError(
@@ -145,7 +147,6 @@ def match_inputs(model: Inputs, offered: Inputs) -> tuple[int, ...]:
                 f"{len(offered.bands)}; give the bands it was trained on, in the same order."
             )
         return tuple(range(len(wanted)))
-    names = [band.casefold() for band in offered.bands]
     missing = [band for band in wanted if band.casefold() not in names]
     if missing:
         raise ModelError(

@@ -49,7 +49,6 @@ def test_json_round_trip():
     [
         ({"a": [1]}, "2 to 255 classes"),
         ({"a": [1], "b": [1]}, "Code 1 is in both class 'a' and class 'b'"),
-        ({"a": [0], "b": [1]}, "ignored codes"),
         ({"a": [], "b": []}, "both have no codes"),
         ({"a": [1.5], "b": []}, "whole numbers"),
         ({"a": 1, "b": []}, "whole numbers"),
@@ -66,3 +65,11 @@ def test_unknown_name_and_bad_colour():
         scheme_named("cdl")
     with pytest.raises(ModelError, match="#rrggbb"):
         MapClass("corn", "yellow", (1,))
+
+
+def test_zero_is_no_label_unless_a_class_lists_it():
+    codes = np.uint8([0, 1, 2])
+    assert custom_scheme({"corn": [1], "other": []}).encode(codes).tolist() == [0, 1, 2]
+    assert custom_scheme({"corn": [1], "other": [0]}).encode(codes).tolist() == [2, 1, 0]
+    with pytest.raises(ModelError, match="ignored codes"):
+        custom_scheme({"corn": [1], "other": [0]}, ignore=[0])

@@ -63,8 +63,16 @@ def test_newer_format(folder):
 
 def test_bands_match_by_name_or_by_count(model):
     spec = read_spec(model)
-    assert match_inputs(spec.inputs, Inputs(("SWIR1", "qa", "Red", "nir"), HEIHE, None, True)) == (2, 3, 0)
-    assert match_inputs(spec.inputs, Inputs(("1", "2", "3"), (None, None), "other", False)) == (0, 1, 2)
+    assert match_inputs(spec.inputs, Inputs(("SWIR1", "qa", "Red", "nir"), HEIHE, None, True)) == (
+        2,
+        3,
+        0,
+    )
+    assert match_inputs(spec.inputs, Inputs(("1", "2", "3"), (None, None), "other", False)) == (
+        0,
+        1,
+        2,
+    )
     for bands, named, cause in [
         (("red", "nir", "blue"), True, r"needs the band\(s\) swir1"),
         (("red", "RED", "nir", "swir1"), True, "several bands named red"),

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from affine import Affine
 from numpy.testing import assert_array_equal
 from sklearn import metrics
@@ -14,7 +15,8 @@ import cropcube
 from cropcube.cli.app import app
 from cropcube.commands import predict
 from cropcube.reading.images import RasterImage
-from tests.jobs import CORNER, KEYS, write_raster
+from cropcube_models.spec import match_inputs
+from tests.jobs import CORNER, KEYS, write_job, write_raster
 
 BANDS = tuple(KEYS)
 ELSEWHERE = CORNER @ Affine.translation(5000, 0)
@@ -94,6 +96,14 @@ def variants(image):
         "asset names": (image, {"names": assets, "nodata": -9999}, {}),
         "extra band": (image[[*range(6), 0]], {"names": (*BANDS, "qa"), "nodata": -9999}, {}),
         "unnamed, in strips": (image, {"nodata": -9999, "tiled": False, "compress": None}, {}),
+        "no nodata tag": (image, {}, {}),
+        "zero fill": (np.where(missing, 0, image), {}, {}),
+        "spaced names": (image, {"names": (*BANDS[:4], "SWIR 1", "SWIR 2")}, {}),
+        "red edges": (
+            image[[*range(6), 0, 0]],
+            {"names": (*BANDS, "red_edge_1", "red_edge_2")},
+            {},
+        ),
         "floats": (np.where(missing, np.nan, floats), {}, {}),
         "raw landsat": (raw, {"nodata": 0}, {"scale": 2.75e-5, "offset": -0.2}),
     }
@@ -156,12 +166,21 @@ def test_mistakes_are_named_and_nothing_is_lost(data, tmp_path):
     four = write_raster(tmp_path / "four.tif", image[:4])
     raw = write_raster(tmp_path / "raw.tif", ((image / 1e4 + 0.2) / 2.75e-5).astype(np.uint16))
     numbered = write_raster(tmp_path / "n.tif", read(data / "b.tif"), transform=ELSEWHERE)
+    shifted = write_raster(tmp_path / "shifted.tif", image + 1000)
+    small = write_raster(tmp_path / "small.tif", image // 10)
+    floats = write_raster(tmp_path / "floats.tif", image.astype(np.float32), transform=ELSEWHERE)
+    uneven = write_raster(tmp_path / "uneven.tif", image[:3], names=("red_1", "nir_1", "red_2"))
     cut, out = tmp_path / "cut.tif", tmp_path / "out.tif"
     cut.write_bytes(source.read_bytes()[:200_000])
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for call, arguments, cause in (
         (cropcube.predict, (model, four, out), "takes 6 band"),
         (cropcube.predict, (model, raw, out), "give --scale and --offset"),
+        (cropcube.predict, (model, shifted, out), "give --scale and --offset"),
+        (cropcube.predict, (model, small, out), "give --scale and --offset"),
+        (cropcube.predict, (model, uneven, out), "2 red, 1 nir"),
+        (cropcube.train, ([source, floats], labels, tmp_path / "m"), "not all on one scale"),
+        (cropcube.train, (source, numbered, tmp_path / "m"), "look like class numbers"),
         (cropcube.predict, (model, cut, out), "cut.tif is corrupt"),
         (cropcube.predict, (model, tmp_path / "absent.tif", out), "does not exist"),
         (cropcube.predict, (model, four, four), "different files"),
@@ -180,3 +199,47 @@ def test_mistakes_are_named_and_nothing_is_lost(data, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     told = cropcube.assess(data / "b.tif", numbered, classes="soybean=2,corn=1,other=3")
     assert told.accuracy["overall"] == 1
+
+
+def test_other_names_dates_and_a_fourth_8_bit_band_are_understood(tmp_path):
+    def opened(name, values, **profile):
+        return RasterImage.open(str(write_raster(tmp_path / name, values, **profile)))
+
+    names = ("red_2022-08-01", "nir_2022-05-01", "red_2022-05-01", "nir_2022-08-01")
+    assert opened("a.tif", np.ones((4, 2, 2)), names=names).indexes == ((3, 2), (1, 4))
+    first = opened("b.tif", np.ones((3, 2, 2)), names=("SR_B2", "SR_B3", "SR_B4"))
+    second = opened("c.tif", np.ones((3, 2, 2)), names=("SR_B4", "SR_B2", "SR_B3"))
+    assert match_inputs(first.inputs, second.inputs) == (1, 2, 0)
+    assert len(opened("d.tif", np.full((4, 2, 2), 90, np.uint8)).inputs.bands) == 4
+    assert len(opened("e.tif", np.full((4, 2, 2), 255, np.uint8)).inputs.bands) == 3
+
+
+def test_a_damaged_model_or_changed_labels_are_trained_again(data, tmp_path):
+    _, codes = landscape(0)
+    labels = write_raster(tmp_path / "mask.tif", np.uint8(codes == 1))
+    rasterio.shutil.copy(labels, tmp_path / "mask.vrt", driver="VRT")
+    weights = tmp_path / "m/model.safetensors"
+
+    def train():
+        images = [data / "train/a_sr.tif"] * 2
+        classes = "corn=1,other=0"
+        result = cropcube.train(
+            images, tmp_path / "mask.vrt", tmp_path / "m", classes=classes, steps=2
+        )
+        assert result.validation is None  # each image's held-out blocks are in the other
+        return weights.read_bytes()
+
+    first = train()
+    weights.write_bytes(b"x")
+    assert train() == first
+    write_raster(labels, np.uint8(codes == 5))
+    assert train() != first
+
+
+def test_a_job_refuses_a_model_that_learnt_another_scale(tmp_path, archive):
+    image, codes = landscape(0)
+    raw = write_raster(tmp_path / "raw.tif", ((image / 1e4 + 0.2) / 2.75e-5).astype(np.uint16))
+    cropcube.train(raw, write_raster(tmp_path / "cdl.tif", codes), tmp_path / "m", steps=2)
+    tables = {"composite": {"periods": [["06-01", "08-31"]]}, "map": {"model": "m"}}
+    with pytest.raises(cropcube.InputError, match="--scale"):
+        cropcube.run(write_job(tmp_path, archive, **tables))

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from cropcube.commands.options import Periods, dated, path_list
 from cropcube.engines.mapper import local_pool
 from cropcube.engines.ray import ray_pool
@@ -14,15 +12,14 @@ from cropcube.space.area import Area
 from cropcube.space.grid import apply, shape_of
 from cropcube.space.windows import Window
 from cropcube.steps.mapping import Model, plan_map
+from cropcube.steps.scaling import check_scale, probe
 from cropcube.steps.tiled import fill
 from cropcube.steps.training import trained_on
 from cropcube.store.cog import MapTags, read_map_header, write_cog
 from cropcube.store.files import scratch
-from cropcube_models.spec import ModelSpec, match_inputs
+from cropcube_models.spec import match_inputs
 
 _TILE = 1024
-_PROBE, _PROBES = 64, 48
-_FARTHEST = 4  # standard deviations of the training data
 
 
 @as_input_error()
@@ -55,8 +52,8 @@ def predict(
     )
     with as_input_error(f"{source}: "):
         selected = raster.select(match_inputs(spec.inputs, raster.inputs))
-        if scale is None:
-            _check_scaling(selected, spec)
+        found = probe(selected, [Window.whole(shape_of(raster.grid))])
+        check_scale(found, spec.normalisation, guessed=raster.guessed)
     grid = raster.grid
     tags = MapTags(spec.classes, apply(grid.affine, trained_on(spec, grid, year, raster.identity)))
     with scratch(target) as work:
@@ -88,27 +85,3 @@ def _is_map(path: Path) -> bool:
         return read_map_header(path)[1] is not None
     except InputError:
         return False
-
-
-def _check_scaling(image: RasterImage, spec: ModelSpec) -> None:
-    """Refuse values on another scale than the model's, which would give a confident, wrong map."""
-    shape = shape_of(image.grid)
-    corners = np.random.default_rng(0).integers(0, shape, (_PROBES, 2)).tolist()
-    samples = []
-    for row, col in corners:
-        pixels = image.read(next(Window(row, col, row + 1, col + 1).tiles(_PROBE, shape)))
-        values = np.moveaxis(pixels.values, 1, -1)[pixels.valid()]
-        samples.append(values[values.any(axis=1)] * pixels.scale + pixels.offset)
-    found = np.concatenate(samples)
-    if not len(found):
-        return
-    mean, std = np.array(spec.normalisation.mean), np.array(spec.normalisation.std)
-    # Cloud and water shift part of an image; a wrong scale shifts all of it.
-    low, high = np.percentile(found, [5, 95], axis=0)
-    away = (low > mean + _FARTHEST * std) | (high < mean - _FARTHEST * std) | (high < mean / 20)
-    if away.mean() >= 0.5:
-        raise InputError(
-            f"its reflectance reads as about {np.median(found):.3g} where the model learnt from "
-            f"about {mean.mean():.3g}; give --scale and --offset (for raw Landsat Collection 2, "
-            "0.0000275 and -0.2)"
-        )

@@ -1,5 +1,6 @@
 """`cropcube run`: every step of a job, skipping what is already done."""
 
+import filecmp
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -19,6 +20,7 @@ from cropcube.steps import finishing
 from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan, plan_job
 from cropcube.steps.publishing import CATALOG, publish
+from cropcube.steps.scaling import check_scale, probe
 from cropcube.steps.scenes import SceneList
 from cropcube.steps.tiled import StartPool, fill
 from cropcube.store.files import replace_folder, scratch
@@ -96,10 +98,11 @@ def _keep_copy(model: Model, output: Path) -> Model:
     if model.folder.parent == output / "models":
         return model
     folder = output / "models" / f"{model.folder.name}-{model.fingerprint[:8]}"
-    if not folder.exists():
+    names = (SPEC_FILE, WEIGHTS_FILE)
+    if filecmp.cmpfiles(model.folder, folder, names, shallow=False)[0] != list(names):
         with scratch(folder) as work:
             (work / "model").mkdir()
-            for name in (SPEC_FILE, WEIGHTS_FILE):
+            for name in names:
                 shutil.copyfile(model.folder / name, work / "model" / name)
             replace_folder(work / "model", folder)
     return Model.load(folder)
@@ -110,6 +113,12 @@ def _maps(
 ) -> Iterator[tuple[StepResult, Path, MapResult]]:
     sites = plan.mapped_sites
     outputs = [site.plan_map(model, table) for site in sites]
+    for site, output in zip(sites, outputs, strict=True):
+        # A model from a user's rasters has learnt whatever scale they were taken to be on.
+        if model.spec.inputs.sensor is None and (pending := output.pending()):
+            found = probe(pending[0].image, [task.tile for task in output.tasks])
+            with as_input_error(f"{site.unit.title}: "):
+                check_scale(found, model.spec.normalisation, guessed=False)
     computed = fill(outputs, start_ray, "map")
     for site, output, done in zip(sites, outputs, computed, strict=True):
         step = StepResult("map", site.unit.title, output.store.path, len(output.tasks), len(done))

@@ -4,15 +4,21 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from cropcube.commands.label_codes import scheme_for
 from cropcube.commands.options import Paths, Periods, class_scheme, dated, path_list
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.datasets import rasters_in
-from cropcube.reading.images import RasterImage
+from cropcube.reading.images import Image, RasterImage
 from cropcube.reading.labels import Labels
 from cropcube.results import TrainResult
 from cropcube.space.area import Area
+from cropcube.space.grid import shape_of
+from cropcube.space.windows import Window
+from cropcube.steps.scaling import check_scale, probe
 from cropcube.steps.training import Source, Training, sources_of
-from cropcube_models.spec import match_inputs, read_spec
+from cropcube_models.spec import Normalisation, match_inputs, read_spec
 from cropcube_models.training.settings import TrainSettings
 
 # Words by which an image's file name commonly differs from its labels'.
@@ -39,9 +45,11 @@ def train(
     `periods` dates the images' periods and `year` their season. Reflectance is value * `scale` +
     `offset`, where the files' own tags do not say. Raises InputError.
     """
-    settings, scheme = TrainSettings(arch=arch, steps=steps, seed=seed), class_scheme(classes)
+    settings = TrainSettings(arch=arch, steps=steps, seed=seed)
+    pairs = list(_pairs(path_list(images), path_list(labels)))
+    scheme = scheme_for(list(dict.fromkeys(label for _, label in pairs)), class_scheme(classes))
     sources: list[Source] = []
-    for image_path, label_path in _pairs(path_list(images), path_list(labels)):
+    for image_path, label_path in pairs:
         image = RasterImage.open(
             str(image_path), periods=dated(periods), scale=scale, offset=offset
         )
@@ -52,6 +60,7 @@ def train(
         if not found.files:
             raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
         sources += sources_of(image, found, Area.of_grid(image.grid), year, image.identity)
+    _check_scales([source.image for source in sources])
     training = Training(Path(out).expanduser().absolute(), sources, settings)
     spec = read_spec(training.folder) if training.is_done() else training.run()
     return TrainResult(
@@ -65,6 +74,17 @@ def train(
     )
 
 
+def _check_scales(images: Sequence[Image]) -> None:
+    """Images that were saved in different ways must still be on one scale."""
+    kinds = {image.scaling: image for image in images}
+    probes = [probe(image, [Window.whole(shape_of(image.grid))]) for image in kinds.values()]
+    first, *others = [found for found in probes if len(found)] or [np.empty(0)]
+    for found in others:
+        learnt = Normalisation(tuple(first.mean(axis=0)), tuple(first.std(axis=0)))
+        with as_input_error("the images are not all on one scale: in one of them, "):
+            check_scale(found, learnt, guessed=False)
+
+
 def _pairs(images: list[Path], labels: list[Path]) -> Iterator[tuple[Path, Path]]:
     if len(labels) == 1:
         labels = labels * len(images)
@@ -76,7 +96,8 @@ def _pairs(images: list[Path], labels: list[Path]) -> Iterator[tuple[Path, Path]
     for image, label in zip(images, labels, strict=True):
         for file in rasters_in(image) if image.is_dir() else [image]:
             if not label.is_dir():
-                yield file, label
+                if file != label or not image.is_dir():
+                    yield file, label
             elif image != label or not re.search(r"cdl|label|mask", file.stem.lower()):
                 yield file, _partner(file, label)
 

@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +13,10 @@ from unittest.mock import patch
 from cropcube.engines.mapper import TILES_AT_ONCE, Mapper
 from cropcube.engines.runner import Pool
 from cropcube.errors import InputError
+from cropcube.progress import say
 
 _CORES_AN_ACTOR = 4  # convolutions scale well up to here
+_PATIENCE = 30  # seconds
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every listener on loopback, on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -96,12 +98,17 @@ def ray_pool(address: str | None, actors: int | None) -> Iterator[Pool]:
             ).remote(max(place.cpus, 1))
             for place in placements
         ]
+        # On a shared cluster some actors may have to wait for cores; they get work once they run.
+        started = [handle.__ray_ready__.remote().future() for handle in handles]
+        while not wait(started, _PATIENCE).done:
+            say("waiting for free cores or GPUs in the Ray cluster")
         busy: list[list[Future[Any]]] = [[] for _ in handles]
 
         def submit(task: Any) -> Future[Any]:
             for futures in busy:
                 futures[:] = [future for future in futures if not future.done()]
-            idlest = min(range(len(handles)), key=lambda index: len(busy[index]))
+            running = (index for index, start in enumerate(started) if start.done())
+            idlest = min(running, key=lambda index: len(busy[index]))
             busy[idlest].append(handles[idlest].run.remote(task).future())
             return busy[idlest][-1]
 

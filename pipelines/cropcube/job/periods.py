@@ -10,7 +10,7 @@ from itertools import pairwise
 # An end before its start is taken to cross New Year up to this length, about four months.
 # Anything longer is as likely to be a growing season typed backwards.
 _LONGEST_IMPLIED_CROSSING = timedelta(days=125)
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _LEAP_YEAR = 2004
 
 
@@ -28,7 +28,7 @@ class Day:
         rest = text.strip().lower()
         year = -1 if rest.startswith("prev") else 0
         numbers = [int(number) for number in re.findall(r"\d+", rest)]
-        named = [number for number, name in enumerate(_MONTHS, 1) if name in rest]
+        named = [number for number, name in enumerate(MONTHS, 1) if name in rest]
         if any(number > 999 for number in numbers):
             raise ValueError(f"{text!r} has a year; write it as MM-DD and put the year in `years`")
         if "." in rest and not named and len(set(numbers)) == 2 and max(numbers) <= 12:

@@ -70,9 +70,10 @@ class _GdalFile(RangeFile):
 
 
 def grid_of(dataset: rasterio.DatasetReader) -> GeoBox:
-    return GeoBox(
-        dataset.shape, dataset.transform, dataset.crs.to_string() if dataset.crs else None
-    )
+    """A local CRS places nothing on the Earth, so it counts as none."""
+    crs = dataset.crs
+    on_earth = crs and (crs.is_projected or crs.is_geographic)
+    return GeoBox(dataset.shape, dataset.transform, crs.to_string() if on_earth else None)
 
 
 def gdal_settings() -> rasterio.Env:

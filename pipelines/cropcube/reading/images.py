@@ -1,16 +1,18 @@
 """What a network reads: a stored composite, or a user's own multi-band raster."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
+from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from cropcube.errors import InputError
+from cropcube.errors import InputError, as_input_error
 from cropcube.job.periods import day_pairs
+from cropcube.reading.band_names import bands_by_name
 from cropcube.reading.datasets import grid_of, open_dataset
 from cropcube.space.windows import Window
 from cropcube.store.files import digest, fingerprint, stamp
@@ -18,15 +20,7 @@ from cropcube.store.tiles import TileStore
 from cropcube_models.pixels import Pixels
 from cropcube_models.spec import Inputs
 
-_ALIASES = {
-    "nir08": "nir",
-    "swir16": "swir1",
-    "swir22": "swir2",
-    "swir_1": "swir1",
-    "swir_2": "swir2",
-}
-# A band's name, then perhaps the number or date of its period.
-_DESCRIPTION = re.compile(r"(blue|green|red|nir08|nir|swir16|swir22|swir[12])(?:[_ -]+(\S.*))?")
+_FILL = -9999  # and anything lower
 
 
 @dataclass(frozen=True)
@@ -64,11 +58,14 @@ class CompositeImage:
 @dataclass(frozen=True)
 class RasterImage:
     path: str
+    files: tuple[str, ...]  # a VRT has several
     grid: GeoBox
     inputs: Inputs
     indexes: tuple[tuple[int, ...], ...]  # the file's band numbers, by period and band
     scale: tuple[float, ...]  # by band of the file
     offset: tuple[float, ...]
+    guessed: bool  # neither the file nor the user said what its offset is
+    masked: bool  # by an alpha band or a mask
 
     @classmethod
     def open(
@@ -87,21 +84,26 @@ class RasterImage:
         """
         with open_dataset(path) as dataset:
             grid, dtype = grid_of(dataset), np.dtype(dataset.dtypes[0])
-            roles = zip(dataset.indexes, dataset.colorinterp, strict=True)
-            numbers = [
-                n for n, role in roles if role.name != "alpha" or dataset.descriptions[n - 1]
-            ]
+            numbers = [number for number in dataset.indexes if not _is_mask(dataset, number)]
             descriptions = {number: dataset.descriptions[number - 1] for number in numbers}
-            scales, offsets = dataset.scales, dataset.offsets
+            scales, offsets, files = dataset.scales, dataset.offsets, tuple(dataset.files)
+            files = files if dataset.driver == "VRT" else (path,)  # not side-cars of statistics
+            flags = {flag.name for flag in dataset.mask_flag_enums[0]}
+            masked = len(numbers) < dataset.count or flags == {"per_dataset"}
+        if not (scale is None or 0 < scale < np.inf):
+            raise InputError(f"the scale is {scale}; give a positive number")
         if grid.affine.b or grid.affine.d:
             raise InputError(f"{path} is on a rotated grid; warp it to north-up first")
-        if set(scales) == {1} and set(offsets) == {0}:
+        untagged = set(scales) == {1} and set(offsets) == {0}
+        if untagged:
             usual = 1.0 if dtype.kind == "f" else 1 / 255 if dtype == np.uint8 else 1e-4
             scales = (usual,) * len(scales)
         scales = scales if scale is None else (scale,) * len(scales)
         offsets = offsets if offset is None else (offset,) * len(scales)
 
-        if by_name := _named(descriptions):
+        with as_input_error(f"{path}: "):
+            by_name = bands_by_name(descriptions)
+        if by_name:
             bands, indexes = tuple(by_name), tuple(zip(*by_name.values(), strict=True))
         else:
             count = len(periods) if periods else len(model.periods) if model else 1
@@ -112,13 +114,16 @@ class RasterImage:
                 )
             indexes = tuple(tuple(row) for row in np.reshape(numbers, (count, -1)).tolist())
             bands = tuple(f"band{number}" for number in range(1, len(indexes[0]) + 1))
+            if count == 1 and len(set(descriptions.values()) - {None}) == len(numbers):
+                bands = tuple(map(str, descriptions.values()))
         if periods and len(periods) != len(indexes):
             raise InputError(f"{path} holds {len(indexes)} periods, but {len(periods)} were given")
         dates = tuple(periods) if periods else (None,) * len(indexes)
-        image = cls(path, grid, Inputs(bands, dates, None, bool(by_name)), indexes, scales, offsets)
+        inputs, guessed = Inputs(bands, dates, None, bool(by_name)), untagged and offset is None
+        image = cls(path, files, grid, inputs, indexes, scales, offsets, guessed, masked)
         # A model that learnt from unnamed bands knows only their total.
         flat = model and not model.named and len(model.periods) == 1 and len(indexes) > 1
-        if flat and not periods:
+        if flat:
             inputs = Inputs(tuple(f"band{n}" for n in numbers), (None,), None, named=False)
             return replace(image, inputs=inputs, indexes=(tuple(numbers),))
         return image
@@ -128,7 +133,7 @@ class RasterImage:
         """Changes when the pixels may have. A file with no CRS is known by its content alone."""
         if self.grid.crs is None:
             return digest(Path(self.path))
-        return fingerprint(stamp(self.path))
+        return fingerprint(*map(stamp, self.files))
 
     @property
     def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -142,13 +147,12 @@ class RasterImage:
     def read(self, window: Window) -> Pixels:
         numbers = np.array(self.indexes)
         with open_dataset(self.path) as dataset:
-            flags = {flag.name for flag in dataset.mask_flag_enums[numbers[0, 0] - 1]}
             values = dataset.read(numbers.ravel().tolist(), window=window.slices)
-            hidden = (
-                dataset.dataset_mask(window=window.slices) == 0 if "per_dataset" in flags else None
-            )
+            hidden = dataset.dataset_mask(window=window.slices) == 0 if self.masked else None
             nodata = dataset.nodata
         values = values.reshape(*numbers.shape, *window.shape)
+        if nodata is None:
+            nodata = _mark_fill(values)
         scale, offset = np.take(self.scale, numbers - 1), np.take(self.offset, numbers - 1)
         if hidden is None and (scale == scale[0]).all() and (offset == offset[0]).all():
             return Pixels(values, tuple(scale[0].tolist()), tuple(offset[0].tolist()), nodata)
@@ -160,26 +164,25 @@ class RasterImage:
         return Pixels(floats, (1.0,) * numbers.shape[1], (0.0,) * numbers.shape[1], None)
 
 
-def _named(descriptions: dict[int, str | None]) -> dict[str, list[int]] | None:
-    """The band numbers of each name through the periods, or None if the bands name no colours."""
-    found: dict[str, list[tuple[str, int]]] = {}
-    spectral = False
-    for number, description in descriptions.items():
-        text = (description or "").strip().lower()
-        if not text:
-            return None
-        if match := _DESCRIPTION.fullmatch(_ALIASES.get(text, text)):
-            name, period, spectral = _ALIASES.get(match[1], match[1]), match[2] or "", True
-        else:
-            name, _, period = text.rpartition("_") if re.search(r"_\d+$", text) else (text, "", "")
-        found.setdefault(name, []).append((period, number))
-    if not spectral:
+def _is_mask(dataset: rasterio.DatasetReader, number: int) -> bool:
+    """GDAL calls the fourth of four 8-bit bands alpha, even when it is near infrared."""
+    if dataset.colorinterp[number - 1].name != "alpha":
+        return False
+    peek = dataset.read(number, out_shape=tuple(min(side, 256) for side in dataset.shape))
+    return bool(np.isin(peek, (0, 255, 65535)).all())
+
+
+def _mark_fill(values: NDArray[Any]) -> float | None:
+    """Give the usual undeclared fills of (period, band, y, x) one value, which is returned."""
+    if values.dtype.itemsize == 1:
         return None
-    periods = max(map(len, found.values()))
-    for bands in found.values():
-        if all(period.isdigit() for period, _ in bands):
-            bands.sort(key=lambda band: int(band[0]))
-    return {name: [n for _, n in bands] for name, bands in found.items() if len(bands) == periods}
+    kind = values.dtype.kind
+    nodata = np.nan if kind == "f" else _FILL if kind == "i" else 65535
+    fill = values <= _FILL
+    if values.shape[1] > 1:
+        fill |= ~values.any(axis=1, keepdims=True)
+    np.copyto(values, nodata, where=fill)
+    return nodata
 
 
 Image = CompositeImage | RasterImage

@@ -30,6 +30,7 @@ _MODE_FROM = 1.5  # target pixels this many times as wide as the labels' take th
 class LabelFile:
     href: str
     reach: BaseGeometry  # in the pixels of the grid that it is read onto
+    parts: tuple[str, ...] = ()  # the files behind a VRT
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Labels:
         cls, hrefs: Sequence[str], grid: GeoBox, scheme: ClassScheme, access: Access | None = None
     ) -> "Labels":
         """Keeps the files that touch the grid. Raises InputError for one that cannot be placed."""
-        files = (LabelFile(href, _reach(href, grid, access)) for href in hrefs)
+        files = (_label_file(href, grid, access) for href in hrefs)
         return cls(grid, tuple(files), scheme, access).near(Window.whole(grids.shape_of(grid)))
 
     def near(self, window: Window) -> "Labels":
@@ -55,7 +56,9 @@ class Labels:
 
     @property
     def identity(self) -> object:
-        return [stamp(file.href) for file in self.files], self.scheme.to_json()
+        return [
+            stamp(href) for file in self.files for href in (file.href, *file.parts)
+        ], self.scheme.to_json()
 
     def read(self, window: Window) -> NDArray[np.uint8]:
         """Class numbers, with 0 where there is no label."""
@@ -97,11 +100,16 @@ class Labels:
         return classes
 
 
-def _reach(href: str, grid: GeoBox, access: Access | None) -> BaseGeometry:
+def _label_file(href: str, grid: GeoBox, access: Access | None) -> LabelFile:
     with open_dataset(href, access) as dataset:
         source, bands = grid_of(dataset), dataset.count
+        parts = tuple(dataset.files[1:]) if dataset.driver == "VRT" else ()
     if bands != 1:
         raise InputError(f"{href} has {bands} bands; labels are one band of class codes")
+    return LabelFile(href, _reach(href, source, grid), parts)
+
+
+def _reach(href: str, source: GeoBox, grid: GeoBox) -> BaseGeometry:
     whole = outline(Window.whole(grids.shape_of(grid)))
     if grid.crs is None:
         if source.shape != grid.shape:

@@ -13,14 +13,15 @@ from odc.geo.geobox import GeoBox
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError, as_input_error
-from cropcube.progress import track
+from cropcube.progress import say, track
 from cropcube.reading.images import Image
 from cropcube.reading.labels import Labels
 from cropcube.space import grid as grids
 from cropcube.space.area import Area
 from cropcube.space.masks import mask_of, outline, polygons_of
 from cropcube.space.windows import Window
-from cropcube.store.files import fingerprint, replace_folder
+from cropcube.store.files import digest, fingerprint, replace_folder
+from cropcube_models.errors import ModelError
 from cropcube_models.pixels import Pixels
 from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE, ModelSpec, read_spec, write_spec
 from cropcube_models.training.settings import TRAINING_VERSION, TrainSettings
@@ -95,9 +96,13 @@ class Training:
         return fingerprint(TRAINING_VERSION, asdict(self.settings), sources)
 
     def is_done(self) -> bool:
-        if not all((self.folder / name).exists() for name in (SPEC_FILE, WEIGHTS_FILE)):
+        """Whether the folder holds this very model, undamaged."""
+        try:
+            made = read_spec(self.folder).provenance
+        except ModelError:
             return False
-        return bool(read_spec(self.folder).provenance.get("fingerprint") == self.fingerprint)
+        now = self.fingerprint, digest(self.folder / WEIGHTS_FILE)
+        return (made.get("fingerprint"), made.get("weights_sha256")) == now
 
     def run(self) -> ModelSpec:
         """Train, or carry on from the last checkpoint. An older model stays until this is whole."""
@@ -128,9 +133,15 @@ class Training:
         seen = zip(self.sources, trained.training_windows, strict=True)
         provenance = {
             "fingerprint": self.fingerprint,
+            "weights_sha256": digest(work / "model" / WEIGHTS_FILE),
             "seen": [_seen(source, windows) for source, windows in seen if windows],
         }
-        spec = replace(trained.spec, provenance=provenance)
+        summary = trained.spec.training
+        if _overlap(self.sources):  # a block held out of one source may be learnt from another
+            summary = summary | {"validation": None}
+        if absent := [label for label, count in summary["pixels"].items() if not count]:
+            say(f"{name}: no pixel is labelled {' or '.join(absent)}, so none will be mapped")
+        spec = replace(trained.spec, training=summary, provenance=provenance)
         write_spec(work / "model", spec)
         replace_folder(work / "model", self.folder)
         for path in self.folder.parent.iterdir():
@@ -140,9 +151,25 @@ class Training:
 
 
 def _refuse_foreign(folder: Path) -> None:
-    ours = {SPEC_FILE, WEIGHTS_FILE}
-    if folder.is_file() or (folder.is_dir() and {path.name for path in folder.iterdir()} - ours):
+    held = {path.name for path in folder.glob("*")} - {".DS_Store"}
+    if folder.is_file() or held not in (set(), {SPEC_FILE}, {SPEC_FILE, WEIGHTS_FILE}):
         raise InputError(f"{folder} holds something other than a model; choose a new folder")
+
+
+def _overlap(sources: Sequence[Source]) -> bool:
+    """Whether any two sources show the same ground in the same year."""
+    placed = [source for source in sources if source.image.grid.crs]
+    if len(placed) < 2:
+        return False
+    first = placed[0].image.grid
+    grounds = [
+        grids.to_pixels(
+            grids.apply(grid.affine, source.region.buffer(-1)), grids.crs_of(grid), first
+        )
+        for source, grid in ((source, source.image.grid) for source in placed)
+    ]
+    pairs = shapely.STRtree(grounds).query(grounds, predicate="intersects").T
+    return any(a != b and placed[a].year == placed[b].year for a, b in pairs)
 
 
 def _seen(source: Source, windows: Sequence[tuple[slice, slice]]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,11 +52,11 @@ class Reducer:
         """The bands that must be reduced together. One at a time takes the least memory."""
         return [tuple(bands)] if REDUCERS[self.name].joint else [(band,) for band in bands]
 
-    def __call__(self, stack: Keys, bands: Bands) -> tuple[Keys, Keys]:
+    def __call__(self, stack: Keys, bands: Bands) -> tuple[Keys, NDArray[Any]]:
         """Keys as (band, pixel) from (band, pass, pixel), and each pixel's count of passes."""
         kind = REDUCERS[self.name]
         if stack.shape[:2] == (1, 1):
-            return stack[0], (stack[0, 0] != 0).astype(np.uint16)
+            return stack[0], (stack[0, 0] != 0).view(np.uint8)
         if not kind.joint and all(band.categorical for band in bands.values()):
             keys, counts = mode(stack[0])
         else:

@@ -99,7 +99,10 @@ class StackTask(TileTask):
                 from_keys(values, bands[band], target)
             # Bands can differ in their fill; the count is that of the band seen least often.
             least, counts = arrays[layer.count][place], counts.reshape(part.shape)
-            np.minimum(counts, counts if group == groups[0] else least, out=least)
+            if group == groups[0]:
+                least[...] = counts
+            else:
+                np.minimum(counts, least, out=least, casting="unsafe")
 
     def _fill_gaps(self, layer: Layer, arrays: Arrays) -> None:
         periods = self.store.layout.periods
@@ -133,7 +136,7 @@ def plan_stack(
     settings: StackTable,
     tile: int | None,
 ) -> TiledOutput[StackTask]:
-    layout = Layout(area.grid, 0, _variables(layers, settings), periods, axis)
+    layout = Layout(area.grid, 0, _variables(layers, settings, periods), periods, axis)
     layout = _tiled(layout, tile or default_tile(area.covered.area, layout.bytes_a_pixel))
     store = TileStore(path, layout)
     working = store.working()
@@ -173,9 +176,13 @@ def _tiled(layout: Layout, tile: int) -> Layout:
     return replace(layout, tile=tile)
 
 
-def _variables(layers: Sequence[Layer], settings: StackTable) -> dict[str, Variable]:
+def _variables(
+    layers: Sequence[Layer], settings: StackTable, periods: Sequence[Period]
+) -> dict[str, Variable]:
     if settings.reducer not in REDUCERS:
         raise InputError(f"unknown reducer {settings.reducer!r}; choose from {', '.join(REDUCERS)}")
+    # No sensor passes over one place 16 times a day.
+    counter = "uint8" if max((p.end - p.start).days for p in periods) < 16 else "uint16"
     variables = {}
     for layer in layers:
         _layer_with([layer], REDUCERS[settings.reducer].needs, settings.reducer)
@@ -183,7 +190,7 @@ def _variables(layers: Sequence[Layer], settings: StackTable) -> dict[str, Varia
             attrs = {"units": band.unit, "product": layer.source.product.name}
             variable = Variable(band.dtype, band.fill, band.scale, band.offset, attrs)
             variables[layer.variables[name]] = variable
-        variables[layer.count] = Variable("uint16", attrs={"long_name": "clear observations"})
+        variables[layer.count] = Variable(counter, attrs={"long_name": "clear observations"})
         if settings.fill_gaps:
             flag = {"flag_values": [0, 1], "flag_meanings": "not_filled interpolated"}
             variables[layer.filled] = Variable("uint8", attrs=flag)

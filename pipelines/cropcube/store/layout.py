@@ -20,6 +20,7 @@ from cropcube.space.grid import crs_of, shape_of
 from cropcube.store.files import fingerprint
 
 FORMAT_VERSION = 1
+CODEC: dict[str, Any] = {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle"}
 _CHUNK = 256
 _EPOCH = date(1970, 1, 1)
 
@@ -51,6 +52,10 @@ class Layout:
         return fingerprint(FORMAT_VERSION, grid, self.tile, self.variables, self.periods, self.axis)
 
     @property
+    def chunk(self) -> int:
+        return math.gcd(self.tile, _CHUNK)
+
+    @property
     def leading(self) -> tuple[int, ...]:
         return (len(self.periods),) if self.periods else ()
 
@@ -75,7 +80,6 @@ def create_store(path: Path, layout: Layout) -> None:
     attrs = {"format": FORMAT_VERSION, "layout": layout.fingerprint, "tile": layout.tile}
     group = zarr.create_group(path, attributes={"Conventions": "CF-1.10", "cropcube": attrs})
     links = _write_coordinates(group, layout)
-    chunk = math.gcd(layout.tile, _CHUNK)
     for name, variable in layout.variables.items():
         attributes = {**variable.attrs, **links}
         if variable.fill is not None:
@@ -85,11 +89,11 @@ def create_store(path: Path, layout: Layout) -> None:
         group.create_array(
             name,
             shape=layout.leading + shape_of(layout.grid),
-            chunks=(*layout.leading, chunk, chunk),
+            chunks=(*layout.leading, layout.chunk, layout.chunk),
             shards=(*layout.leading, layout.tile, layout.tile),
             dtype=variable.dtype,
             fill_value=variable.fill or 0,
-            compressors=BloscCodec(cname="lz4", clevel=5, shuffle="bitshuffle"),
+            compressors=BloscCodec(**CODEC),
             dimension_names=((layout.axis,) if layout.periods else ()) + ("y", "x"),
             attributes=attributes,
         )

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 
 from cropcube.errors import InputError
+from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window
 from cropcube.store.files import replace_folder, scratch, write_bytes
 from cropcube.store.layout import FORMAT_VERSION, Layout, create_store
+from cropcube.store.shards import read_shard, write_shard
 
 _FAILED = "failed"
 
@@ -76,9 +77,8 @@ class TileStore:
     def write(self, tile: Window, arrays: Mapping[str, NDArray[Any]], fingerprint: str) -> None:
         self._unmark(tile)
         for name, values in arrays.items():
-            # Every done tile then has its shards. It is also quicker than looking for empty chunks.
-            array = zarr.open_array(self.path / name, mode="r+")
-            array.with_config({"write_empty_chunks": True})[(..., *tile.slices)] = values
+            fill = self.layout.variables[name].fill or 0
+            write_shard(self._shard(name, tile), values, self.layout, fill)
         write_bytes(self._marker(tile.name, fingerprint), b"")
 
     def read(self, names: Sequence[str], window: Window) -> NDArray[Any]:
@@ -86,7 +86,15 @@ class TileStore:
         dtype = np.result_type(*(self.layout.variables[name].dtype for name in names))
         values = np.empty((len(names), *self.layout.leading, *window.shape), dtype)
         for target, name in zip(values, names, strict=True):
-            target[...] = zarr.open_array(self.path / name, mode="r")[(..., *window.slices)]
+            variable = self.layout.variables[name]
+            for tile in window.tiles(self.layout.tile, shape_of(self.layout.grid)):
+                path, part = self._shard(name, tile), tile.overlap(window) or tile
+                out = target[(..., *part.within(window))]
+                if path.exists():
+                    inside = part.shifted(-tile.top, -tile.left)
+                    read_shard(path, inside, self.layout, out, variable.dtype)
+                else:
+                    out.fill(variable.fill or 0)
         return values
 
     def keep_only(self, tiles: Iterable[Window]) -> None:
@@ -104,6 +112,10 @@ class TileStore:
         if working.path != self.path:
             replace_folder(working.path, self.path)
         shutil.rmtree(self.path.with_name(f"{self.path.name}.new"), ignore_errors=True)
+
+    def _shard(self, variable: str, tile: Window) -> Path:
+        side, period = self.layout.tile, "0" if self.layout.periods else ""
+        return Path(self.path, variable, "c", period, str(tile.top // side), str(tile.left // side))
 
     def _shards(self) -> list[tuple[str | None, Path]]:
         """Every shard file, after the name of its tile, or None if its write was cut short."""

@@ -13,7 +13,8 @@ LOCAL_PEERS = (
     Peer("odc-stac", 4096, CORES),
     Peer("stackstac", 2048, CORES),
 )
-HTTP_PEERS = tuple(Peer("odc-stac", 2048, CORES * factor) for factor in (2, 4, 8))
+# Over HTTP, four threads a core beat two and eight.
+HTTP_PEERS = tuple(Peer("odc-stac", chunk, 4 * CORES) for chunk in (2048, 4096))
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Inference speed against the paper's tiling and MONAI's sliding window, with the same weights.
 
-    python -m benchmarks.inference [--size 2048] [--device cuda] [--arch compact]
+    python -m benchmarks.inference [--size 3072] [--device cuda] [--arch compact]
 
 Every contender goes from the same 16-bit array in host memory to labels in host memory. The
 peers run the network as PyTorch defines it, in inference mode, at the batch size and memory layout
@@ -203,11 +203,11 @@ def compare(folder: Path, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--size", type=int, default=2048, help="side of the image in pixels")
+    parser.add_argument("--size", type=int, default=3072, help="side of the image in pixels")
     parser.add_argument("--tile", type=int, default=TILE, help="side of the engine's tiles")
     parser.add_argument("--arch", choices=ARCHITECTURES, action="append")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--repeats", type=int, default=3, help="the fastest run counts")
+    parser.add_argument("--repeats", type=int, default=2, help="the fastest run counts")
     options = parser.parse_args()
     if options.size < 2 * PATCH or options.size % (PATCH // 2) or options.repeats < 1:
         parser.error(f"give a size of {2 * PATCH}, {5 * PATCH // 2}, ... and 1 or more repeats")

@@ -7,11 +7,15 @@ from ipaddress import ip_address
 
 import psutil
 import pytest
+import xarray as xr
+from distributed import LocalCluster
 
+import cropcube
 from cropcube.engines.dask import dask_pool
 from cropcube.engines.ray import Placement, place_actors
 from cropcube.engines.runner import Failure, run_tasks, thread_pool
 from cropcube.errors import InputError
+from tests.jobs import build, load, write_job
 
 
 def test_the_runner_bounds_work_in_flight_and_retries_only_what_may_pass():
@@ -98,3 +102,11 @@ def test_embedded_ray_gives_each_gpu_one_actor_and_stays_on_this_machine():
     assert found and all(map(is_loopback, found)), found
     # The API server is the part of Ray that asks cloud metadata addresses.
     assert not any(part.endswith("dashboard.py") for line in programs for part in line)
+
+
+def test_worker_processes_give_the_same_composite_as_threads(tmp_path, archive):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    job = write_job(tmp_path / "cluster", archive, compute={"tile": 128})
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **local) as cluster:
+        result = cropcube.run(job, dask=cluster.scheduler_address)
+    xr.testing.assert_equal(load(result.steps[0].path), build(tmp_path / "embedded", archive))

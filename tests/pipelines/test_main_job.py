@@ -245,6 +245,27 @@ def test_a_new_scene_redoes_the_map_tiles_within_its_halo(study, tmp_path, witho
     assert [(step.step, step.computed) for step in result.steps] == [("composite", 1), ("map", 2)]
 
 
+RAY_HEAD = """
+import sys
+from cropcube.engines.ray import connected
+
+with connected(None, num_cpus=2, num_gpus=2):
+    import ray
+    print(ray.get_runtime_context().gcs_address, flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_two_actors_of_a_running_ray_give_the_same_map(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", RAY_HEAD], **pipes) as head:
+        ran = command("run", reuse(study, tmp_path), "--ray", head.stdout.readline().strip())
+    assert ran.returncode == 0, ran.stderr
+    theirs, ours = (load(f / "2021/map.zarr") for f in (tmp_path / "out", study[0] / "out/远方"))
+    assert_array_equal(theirs["class"], ours["class"])
+
+
 def test_a_mistake_is_one_line_and_status_2(tmp_path):
     ran = command("run", write_job(tmp_path, "x", composite={"perods": []}))
     assert (ran.returncode, ran.stdout) == (2, "")

@@ -15,7 +15,7 @@ from cropcube.engines.runner import Pool
 from cropcube.errors import InputError
 from cropcube.progress import say
 
-_CORES_AN_ACTOR = 4  # convolutions scale well up to here
+_CORES_AN_ACTOR = 4  # each actor is a process with its own torch, which takes over half a GiB
 _PATIENCE = 30  # seconds
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every listener on loopback, on Linux too

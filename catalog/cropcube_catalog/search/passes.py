@@ -1,7 +1,7 @@
 """From matching items to observations: one version of each scene, grouped by pass."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 

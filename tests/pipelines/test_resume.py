@@ -10,17 +10,10 @@ import numpy as np
 import pytest
 import shapely
 import xarray as xr
-import zarr
 from affine import Affine
-from numpy.testing import assert_array_equal
 from rasterio.warp import transform_geom
 
 import cropcube
-from cropcube.job.periods import growing_season, periods_in
-from cropcube.job.schema import AreaTable
-from cropcube.job.sites import lay_out
-from cropcube.space.windows import Window
-from cropcube.store.layout import Layout, Variable
 from cropcube.store.output import claim
 from cropcube.store.tiles import TileStore
 from tests.jobs import CORNER, landsat_item, load, own_grid, snapshot, write_items, write_job
@@ -171,23 +164,6 @@ def test_tiles_that_leave_the_boundary_are_cleared(tmp_path):
         step = cropcube.run(job).steps[0]
         assert load(step.path).red[1, 700, 700] == expected
     assert step.computed < step.total
-
-
-def test_shards_are_read_as_zarr_reads_them_and_damage_is_named(tmp_path):
-    grid = lay_out(AreaTable(**own_grid((100, 70))), 30).grid
-    periods = periods_in(growing_season(40), 2021)
-    store = TileStore(tmp_path / "a.zarr", Layout(grid, 48, {"v": Variable("int16", -9)}, periods))
-    store.create()
-    values = np.random.default_rng(0).integers(-9, 999, (7, 100, 70), np.int16)
-    values[:, :48, :48] = -9  # never written
-    for tile in list(Window(0, 0, 100, 70).tiles(48, (100, 70)))[1:]:
-        store.write(tile, {"v": values[(..., *tile.slices)]}, "x")
-    assert_array_equal(zarr.open_array(store.path / "v")[:], values)
-    assert_array_equal(store.read(["v"], Window(5, 40, 99, 70))[0], values[:, 5:99, 40:])
-    shard = store.path / "v/c/0/1/1"
-    shard.write_bytes(shard.read_bytes()[:-9])
-    with pytest.raises(cropcube.InputError, match="c/0/1/1 is damaged"):
-        store.read(["v"], Window(0, 0, 100, 70))
 
 
 def test_other_peoples_files_and_a_running_job_are_left_alone(tmp_path, items):

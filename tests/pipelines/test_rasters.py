@@ -243,3 +243,12 @@ def test_a_job_refuses_a_model_that_learnt_another_scale(tmp_path, archive):
     tables = {"composite": {"periods": [["06-01", "08-31"]]}, "map": {"model": "m"}}
     with pytest.raises(cropcube.InputError, match="--scale"):
         cropcube.run(write_job(tmp_path, archive, **tables))
+
+
+def test_long_strips_give_the_same_map_as_tiles(data, tmp_path):
+    image = np.tile(landscape(2, (40, 300))[0], 8)
+    for tiled in (True, False):
+        source = write_raster(tmp_path / f"{tiled}.tif", image, tiled=tiled, nodata=-9999)
+        cropcube.predict(data / "model", source, tmp_path / f"map-{tiled}.tif")
+    assert_array_equal(read(tmp_path / "map-True.tif"), read(tmp_path / "map-False.tif"))
+    assert len(list(tmp_path.iterdir())) == 4

@@ -57,7 +57,7 @@ def predict(
     grid = raster.grid
     tags = MapTags(spec.classes, apply(grid.affine, trained_on(spec, grid, year, raster.identity)))
     with scratch(target) as work:
-        area = Area.of_grid(grid)
+        area, raster = Area.of_grid(grid), raster.retiled(work / "image.tif")
         tiles = plan_map(work / "map.zarr", area, raster, loaded, precision, _TILE, lambda _: None)
         address = None if ray == "local" else ray
         fill([tiles], (lambda: ray_pool(address, None)) if ray else local_pool, "map")

@@ -18,6 +18,7 @@ from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window
 from cropcube.steps.scaling import check_scale, probe
 from cropcube.steps.training import Source, Training, sources_of
+from cropcube.store.files import scratch
 from cropcube_models.spec import Normalisation, match_inputs, read_spec
 from cropcube_models.training.settings import TrainSettings
 
@@ -48,21 +49,24 @@ def train(
     settings = TrainSettings(arch=arch, steps=steps, seed=seed)
     pairs = list(_pairs(path_list(images), path_list(labels)))
     scheme = scheme_for(list(dict.fromkeys(label for _, label in pairs)), class_scheme(classes))
+    folder = Path(out).expanduser().absolute()
     sources: list[Source] = []
-    for image_path, label_path in pairs:
-        image = RasterImage.open(
-            str(image_path), periods=dated(periods), scale=scale, offset=offset
-        )
-        if sources:
-            with as_input_error(f"{image_path} differs from the first image. "):
-                image = image.select(match_inputs(sources[0].image.inputs, image.inputs))
-        found = Labels.from_files([str(label_path)], image.grid, scheme)
-        if not found.files:
-            raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
-        sources += sources_of(image, found, Area.of_grid(image.grid), year, image.identity)
-    _check_scales([source.image for source in sources])
-    training = Training(Path(out).expanduser().absolute(), sources, settings)
-    spec = read_spec(training.folder) if training.is_done() else training.run()
+    with scratch(folder) as work:
+        for number, (image_path, label_path) in enumerate(pairs):
+            image = RasterImage.open(
+                str(image_path), periods=dated(periods), scale=scale, offset=offset
+            )
+            if sources:
+                with as_input_error(f"{image_path} differs from the first image. "):
+                    image = image.select(match_inputs(sources[0].image.inputs, image.inputs))
+            found = Labels.from_files([str(label_path)], image.grid, scheme)
+            if not found.files:
+                raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
+            image = image.retiled(work / f"{number}.tif")
+            sources += sources_of(image, found, Area.of_grid(image.grid), year, image.identity)
+        _check_scales([source.image for source in sources])
+        training = Training(folder, sources, settings)
+        spec = read_spec(folder) if training.is_done() else training.run()
     return TrainResult(
         training.folder,
         spec.arch,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
+import rasterio.shutil
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
@@ -20,6 +21,7 @@ from cropcube.store.tiles import TileStore
 from cropcube_models.pixels import Pixels
 from cropcube_models.spec import Inputs
 
+_LONGEST_STRIP = 2048
 _FILL = -9999  # and anything lower
 
 
@@ -132,12 +134,24 @@ class RasterImage:
     def identity(self) -> str:
         """Changes when the pixels may have. A file with no CRS is known by its content alone."""
         if self.grid.crs is None:
-            return digest(Path(self.path))
+            return digest(Path(self.files[0]))
         return fingerprint(*map(stamp, self.files))
 
     @property
     def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return self.scale, self.offset
+
+    def retiled(self, copy: Path) -> "RasterImage":
+        """The image, read from a tiled `copy` if the file is in long compressed strips.
+
+        Every window would otherwise decompress the whole width of its rows.
+        """
+        with open_dataset(self.path) as dataset:
+            if not dataset.compression or dataset.block_shapes[0][1] <= _LONGEST_STRIP:
+                return self
+            options = {"tiled": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "if_safer"}
+            rasterio.shutil.copy(dataset, copy, driver="GTiff", num_threads="all_cpus", **options)
+        return replace(self, path=str(copy))
 
     def select(self, order: Sequence[int]) -> "RasterImage":
         bands = tuple(self.inputs.bands[index] for index in order)

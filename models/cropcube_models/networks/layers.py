@@ -1,12 +1,14 @@
 """What every network is made of, and what training and inference ask of one."""
 
+from abc import ABC, abstractmethod
+
 import torch
 from torch import Tensor, nn
 
 from cropcube_models.pixels import Window
 
 
-class Network(nn.Module):
+class Network(nn.Module, ABC):
     """Maps features (n, channel, y, x) to float32 logits (n, class, y, x) for `core`, or for all.
 
     Both sides of the input are multiples of `stride`. `halo` is the context that a pixel needs.
@@ -17,8 +19,10 @@ class Network(nn.Module):
     halo: int
     stride: int
 
-    def forward(self, x: Tensor, core: Window | None = None, strip: int | None = None) -> Tensor:
-        raise NotImplementedError
+    @abstractmethod
+    def forward(
+        self, x: Tensor, core: Window | None = None, strip: int | None = None
+    ) -> Tensor: ...
 
 
 class ConvUnit(nn.Module):

@@ -81,6 +81,8 @@ def train(
 def _check_scales(images: Sequence[Image]) -> None:
     """Images that were saved in different ways must still be on one scale."""
     kinds = {image.scaling: image for image in images}
+    if len(kinds) == 1:
+        return
     probes = [probe(image, [Window.whole(shape_of(image.grid))]) for image in kinds.values()]
     first, *others = [found for found in probes if len(found)] or [np.empty(0)]
     for found in others:
@@ -97,19 +99,33 @@ def _pairs(images: list[Path], labels: list[Path]) -> Iterator[tuple[Path, Path]
             f"there are {len(images)} images and {len(labels)} labels; give labels for each image, "
             "or one raster that covers them all"
         )
+    partners = {folder: _by_name(folder) for folder in set(labels) if folder.is_dir()}
     for image, label in zip(images, labels, strict=True):
         for file in rasters_in(image) if image.is_dir() else [image]:
-            if not label.is_dir():
+            if label not in partners:
                 if file != label or not image.is_dir():
                     yield file, label
             elif image != label or not re.search(r"cdl|label|mask", file.stem.lower()):
-                yield file, _partner(file, label)
+                yield file, _partner(file, label, partners[label])
 
 
-def _partner(image: Path, folder: Path) -> Path:
-    others = [path for path in rasters_in(folder) if path != image]
-    for key in (str.lower, lambda stem: _ROLE.sub("", stem.lower()).strip("_. -")):
-        matches = [path for path in others if key(path.stem) == key(image.stem)]
+def _names(path: Path) -> tuple[tuple[str, str], ...]:
+    """What a file may be paired by, the closest match first."""
+    stem = path.stem.lower()
+    return ("stem", stem), ("bare", _ROLE.sub("", stem).strip("_. -"))
+
+
+def _by_name(folder: Path) -> dict[tuple[str, str], list[Path]]:
+    files: dict[tuple[str, str], list[Path]] = {}
+    for path in rasters_in(folder):
+        for name in _names(path):
+            files.setdefault(name, []).append(path)
+    return files
+
+
+def _partner(image: Path, folder: Path, files: Mapping[tuple[str, str], list[Path]]) -> Path:
+    for name in _names(image):
+        matches = [path for path in files.get(name, ()) if path != image]
         if len(matches) == 1:
             return matches[0]
     raise InputError(f"no single file in {folder} pairs with {image.name}; give them the same name")

@@ -11,7 +11,8 @@ from shapely.geometry import mapping
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.simulate.raster import Raster
-from cropcube.simulate.region import LONLAT, reproject
+from cropcube.simulate.region import reproject
+from cropcube.space.grid import LONLAT
 
 Json = dict[str, Any]
 

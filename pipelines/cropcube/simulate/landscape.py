@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from cropcube.simulate import covers
 from cropcube.simulate.noise import Coordinates, Floats, draw, relief
 from cropcube.simulate.raster import Raster
-from cropcube.simulate.region import Region, transformer
+from cropcube.simulate.region import Region
+from cropcube.space.grid import transformer
 
 Kinds = NDArray[np.uint16]
 Integers = NDArray[np.intp]

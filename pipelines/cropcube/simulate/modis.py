@@ -16,8 +16,9 @@ from cropcube.simulate.landscape import Ground
 from cropcube.simulate.modis_products import PRODUCTS, Product, View
 from cropcube.simulate.noise import generator, grain
 from cropcube.simulate.raster import Raster
-from cropcube.simulate.region import LONLAT, Region, transformer
+from cropcube.simulate.region import Region
 from cropcube.simulate.sky import CLOUD_REFLECTANCE, Sky, cloud_shares
+from cropcube.space.grid import LONLAT, transformer
 
 _SINUSOIDAL = (
     'PROJCS["unnamed",GEOGCS["Unknown datum based upon the custom spheroid",'

@@ -2,23 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import shapely
-from pyproj import CRS, Transformer
+from pyproj import CRS
 from shapely.geometry.base import BaseGeometry
 
+from cropcube.space.grid import LONLAT, transformer
+
 PIXEL = 30.0
-LONLAT = "EPSG:4326"
 _MARGIN = 8 * PIXEL
 
 Box = tuple[float, float, float, float]
-
-
-@cache
-def transformer(source: str, target: str) -> Transformer:
-    return Transformer.from_crs(source, target, always_xy=True)
 
 
 def reproject(shape: BaseGeometry, source: str, target: str) -> BaseGeometry:

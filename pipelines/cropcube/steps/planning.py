@@ -100,15 +100,18 @@ class JobPlan:
             return None
         return self.output / "models" / str(self.job.map.model)  # an absolute path stands alone
 
+    def _settings(self, name: str) -> TrainSettings:
+        table = self.job.models[name]
+        return TrainSettings(arch=table.arch, steps=table.steps, seed=table.seed)
+
     def training(self, name: str) -> Training:
-        table, sources = self.job.models[name], []
+        sources = []
         for site in self.trained_sites(name):
             if site.labels:
                 identity = site.composite_output.fingerprint
                 unit = site.unit
                 sources += sources_of(site.image, site.labels, unit.area, unit.year, identity)
-        settings = TrainSettings(arch=table.arch, steps=table.steps, seed=table.seed)
-        return Training(self.output / "models" / name, sources, settings)
+        return Training(self.output / "models" / name, sources, self._settings(name))
 
     @property
     def scene_lists(self) -> list[SceneList]:
@@ -132,7 +135,7 @@ class JobPlan:
                         raise InputError(
                             f"{site.unit.title} has no labels: {why_no_labels(site.unit)}"
                         )
-                self.training(name)
+                self._settings(name)  # refuses an unknown network
                 if len({site.labels.scheme for site in sites if site.labels}) > 1:
                     raise InputError("its sites have different classes; give them the same")
             _check_inputs(sites[0].image.inputs, sites)

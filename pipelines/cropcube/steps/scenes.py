@@ -60,8 +60,8 @@ class SceneList:
     @classmethod
     def find(cls, query: Query, folder: Path, *, refresh: bool = False) -> "SceneList":
         """The list saved under this query once its season has settled, or else a new search."""
-        saved = cls.saved(query, folder)
-        if saved and not refresh and saved.searched > query.end + _SETTLING:
+        saved = None if refresh else cls.saved(query, folder)
+        if saved and saved.searched > query.end + _SETTLING:
             return replace(saved, frozen=True)
         return cls.search(query, folder)
 
@@ -83,7 +83,7 @@ class SceneList:
         return self.folder / "scenes" / f"{fingerprint(self.query.to_json())}.json"
 
     def save(self) -> None:
-        if self.scenes:  # an empty answer is asked for again
+        if self.scenes and not self.frozen:  # an empty answer is asked for again
             record = {"fingerprint": self.path.stem, "searched": self.searched.isoformat()}
             write_json(self.path, record | {"scenes": [scene.to_json() for scene in self.scenes]})
 

@@ -35,6 +35,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("spectra", "yields"):
+        return import_module(f"cropcube.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'cropcube' has no attribute {name!r}")
     return getattr(import_module(f"cropcube.commands.{name}"), name)

@@ -12,7 +12,7 @@ from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.datasets import rasters_in
 from cropcube.reading.labels import Labels
-from cropcube.results import MapResult
+from cropcube.results.maps import MapResult
 from cropcube.space.area import Area
 from cropcube.steps.tally import tally_map
 from cropcube.store.cog import MapTags, read_map_header

@@ -10,7 +10,7 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.job.load import load_job
 from cropcube.progress import track
 from cropcube.report.pictures import class_picture, map_picture, png, true_colour
-from cropcube.results import DemoResult
+from cropcube.results.jobs import DemoResult
 from cropcube.simulate import Region, simulate_landsat, write_labels
 from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window

@@ -4,7 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from cropcube.errors import InputError
-from cropcube.results import InitResult
+from cropcube.results.jobs import InitResult
 
 
 def init(template: str, path: str | Path | None = None) -> InitResult:

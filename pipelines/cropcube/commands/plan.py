@@ -11,7 +11,7 @@ from cropcube.errors import as_input_error
 from cropcube.job.load import load_job
 from cropcube.job.sites import SiteYear
 from cropcube.reading.sampler import passes_of
-from cropcube.results import Gap, PlanResult, StackEstimate
+from cropcube.results.jobs import Gap, PlanResult, StackEstimate
 from cropcube.space.grid import crs_of, pixel_metres, shape_of
 from cropcube.space.windows import Window
 from cropcube.steps.observations import STACK_BYTES, FromScenes

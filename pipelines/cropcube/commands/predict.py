@@ -7,7 +7,7 @@ from cropcube.engines.mapper import local_pool
 from cropcube.engines.ray import ray_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.images import RasterImage
-from cropcube.results import PredictResult
+from cropcube.results.models import PredictResult
 from cropcube.space.area import Area
 from cropcube.space.grid import apply, shape_of
 from cropcube.space.windows import Window

@@ -15,7 +15,8 @@ from cropcube.job.load import load_job
 from cropcube.job.schema import MapTable
 from cropcube.progress import say
 from cropcube.report.page import write_report
-from cropcube.results import MapResult, RunResult, StepResult
+from cropcube.results.jobs import RunResult, StepResult
+from cropcube.results.maps import MapResult
 from cropcube.steps import finishing
 from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan, plan_job

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cropcube.errors import as_input_error
 from cropcube.job.load import load_job
-from cropcube.results import StatusResult, StepStatus
+from cropcube.results.jobs import StatusResult, StepStatus
 from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles
 from cropcube.steps.finishing import finished

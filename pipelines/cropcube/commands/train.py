@@ -12,7 +12,7 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.reading.datasets import rasters_in
 from cropcube.reading.images import Image, RasterImage
 from cropcube.reading.labels import Labels
-from cropcube.results import TrainResult
+from cropcube.results.models import TrainResult
 from cropcube.space.area import Area
 from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window

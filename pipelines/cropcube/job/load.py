@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from cropcube.errors import InputError
 from cropcube.job import schema
+from cropcube.job.assess import AssessTable
 from cropcube_catalog.products.profile import Product
 
 _TABLES: dict[str, type[BaseModel]] = {
@@ -20,6 +21,7 @@ _TABLES: dict[str, type[BaseModel]] = {
     "cube": schema.CubeTable,
     "labels": schema.LabelsTable,
     "map": schema.MapTable,
+    "assess": AssessTable,
     "compute": schema.ComputeTable,
 }
 # Tables whose keys are the user's own names, with the table that stands under each.

@@ -1,99 +1,38 @@
 """The tables and keys of a job file."""
 
-import os
-import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import pyproj
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    PlainValidator,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from cropcube.job.assess import AssessTable
 from cropcube.job.periods import Season, parse_season
+from cropcube.job.values import (
+    Box,
+    Catalog,
+    Classes,
+    Location,
+    Name,
+    Periods,
+    Table,
+    Texts,
+    Word,
+    Words,
+    Years,
+    crs_code,
+    listed,
+    located,
+    lower,
+)
 from cropcube_catalog.products.profile import Product
-from cropcube_catalog.providers import provider_of
 
 MAX_PERIODS = 366
-_FILE_NAME = re.compile(r"\w[\w .,'()+-]*")
 _TAKEN_NAMES = ("models", "stac", "catalog.json", "report.html")
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _unique(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(dict.fromkeys(values))
-
-
-def _name(name: str) -> str:
-    if not _FILE_NAME.fullmatch(name) or name[-1] in ". " or len(name.encode()) > 100:
-        raise ValueError(f"{name!r} names a folder: use up to 100 letters, digits, spaces, - or _")
-    return name
-
-
-def locate(text: str, folder: Path) -> str:
-    """A URL as it is, or a path made absolute from `folder`."""
-    if "://" in text:
-        return text
-    return os.path.normpath(folder / Path(text.replace("\\", "/")).expanduser())
-
-
-def _located(text: str, info: ValidationInfo) -> str:
-    return locate(text, (info.context or {}).get("folder", Path.cwd()))
-
-
-def _catalog(text: str, info: ValidationInfo) -> str:
-    """A provider's name, or else a location."""
-    name = re.sub(r"[ _]", "-", text.strip().lower())
-    return name if "://" not in name and provider_of(name) else _located(text, info)
-
-
-def _crs(value: Any) -> str:
-    try:
-        crs = pyproj.CRS.from_user_input(value)
-    except pyproj.exceptions.CRSError:
-        raise ValueError(f"{value!r} is not a CRS; write a code such as EPSG:5070") from None
-    code = crs.to_authority(min_confidence=100)
-    return ":".join(code) if code else crs.to_wkt()
-
-
-def _season(value: Any) -> Season:
-    return parse_season(_listed(value))
-
-
-Name = Annotated[str, AfterValidator(_name)]
-Location = Annotated[str, Field(min_length=1), AfterValidator(_located)]
-Catalog = Annotated[str, AfterValidator(_catalog)]
-Word = Annotated[str, BeforeValidator(_lower)]
-Words = Annotated[tuple[Word, ...], BeforeValidator(_listed), AfterValidator(_unique)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_unique)]
-Years = Annotated[
-    tuple[Annotated[int, Field(ge=1972, le=2100)], ...],
-    Field(min_length=1),
-    BeforeValidator(_listed),
-    AfterValidator(_unique),
-]
-Periods = Annotated[Season, PlainValidator(_season)]
-Box = tuple[float, float, float, float]
-Classes = Word | dict[str, Annotated[list[int], BeforeValidator(_listed)]]
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class LabelsTable(Table):
@@ -106,7 +45,7 @@ class LabelsTable(Table):
     def _locate(cls, sources: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         if [source.lower() for source in sources] == ["cdl"]:
             return ("cdl",)
-        return tuple(_located(source, info) for source in sources)
+        return tuple(located(source, info) for source in sources)
 
 
 def _labels(value: Any) -> Any:
@@ -123,7 +62,7 @@ class AreaTable(Table):
     zone_field: str | None = None
     bbox: Box | None = None
     bounds: Box | None = None
-    crs: Annotated[str, BeforeValidator(_crs)] | None = None
+    crs: Annotated[str, BeforeValidator(crs_code)] | None = None
     resolution: float | None = Field(None, gt=0)
     sample: int | None = Field(None, gt=0)
 
@@ -148,6 +87,7 @@ class SiteTable(AreaTable):
     years: Years | None = None
     periods: Periods | None = None
     labels: Labels | None = None
+    assess: AssessTable | None = None
 
 
 class ImageryTable(Table):
@@ -167,7 +107,7 @@ class StackTable(Table):
 
     reducer: Word = "median"
     percentile: float | None = Field(None, ge=0, le=100)
-    resampling: Annotated[Literal["nearest", "bilinear", "average"], BeforeValidator(_lower)] = (
+    resampling: Annotated[Literal["nearest", "bilinear", "average"], BeforeValidator(lower)] = (
         "nearest"
     )
     indices: Words = ()
@@ -182,7 +122,7 @@ class StackTable(Table):
 
 class CompositeTable(StackTable):
     periods: Periods | None = None
-    source: Annotated[Literal["imagery", "cube"], BeforeValidator(_lower)] = "imagery"
+    source: Annotated[Literal["imagery", "cube"], BeforeValidator(lower)] = "imagery"
 
 
 def _imagery(value: Any) -> Any:
@@ -196,7 +136,7 @@ class CubeTable(StackTable):
     start: str | None = None
     end: str | None = None
     step: int = Field(8, ge=1, le=MAX_PERIODS)
-    products: Annotated[tuple[Imagery, ...], BeforeValidator(_listed)] = ()
+    products: Annotated[tuple[Imagery, ...], BeforeValidator(listed)] = ()
 
     @model_validator(mode="after")
     def _span_is_whole(self) -> Self:
@@ -221,7 +161,7 @@ class MapTable(Table):
     model: str | None = None
     sites: Texts = ()
     years: Years | None = None
-    precision: Annotated[Literal["auto", "float32", "bfloat16"], BeforeValidator(_lower)] = "auto"
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], BeforeValidator(lower)] = "auto"
 
 
 class ComputeTable(Table):
@@ -236,14 +176,15 @@ class Job(Table):
     years: Years | None = None
     output: Location
     area: AreaTable | None = None
-    sites: dict[Name, SiteTable] = {}
+    sites: dict[Name, SiteTable] = Field(default_factory=dict)
     imagery: ImageryTable = Field(default_factory=ImageryTable)
-    products: dict[Word, Product] = {}
+    products: dict[Word, Product] = Field(default_factory=dict)
     cube: CubeTable | None = None
     composite: CompositeTable | None = None
     labels: Labels | None = None
-    models: dict[Name, ModelTable] = {}
+    models: dict[Name, ModelTable] = Field(default_factory=dict)
     map: MapTable | None = None
+    assess: AssessTable = Field(default_factory=AssessTable)
     compute: ComputeTable = Field(default_factory=ComputeTable)
 
     @field_validator("map")
@@ -255,7 +196,7 @@ class Job(Table):
             raise ValueError("name a model: one of the job's [models.NAME], or a model folder")
         model = table.model or trained[0]
         return table.model_copy(
-            update={"model": model if model in trained else _located(model, info)}
+            update={"model": model if model in trained else located(model, info)}
         )
 
     @model_validator(mode="after")

@@ -8,6 +8,7 @@ import pyproj
 import shapely
 
 from cropcube.errors import InputError, as_input_error
+from cropcube.job.assess import AssessTable
 from cropcube.job.periods import Period, growing_season, periods_in, regular_periods
 from cropcube.job.schema import AreaTable, ImageryTable, Job, LabelsTable, SiteTable
 from cropcube.space import grid as grids
@@ -26,6 +27,7 @@ class SiteYear:
     periods: tuple[Period, ...]  # of the composite
     slots: tuple[Period, ...]  # of the cube, if there is one
     labels: LabelsTable | None
+    assess: AssessTable
     folder: Path
 
     @property
@@ -63,6 +65,9 @@ def site_years(job: Job) -> list[SiteYear]:
         labels = own.labels or job.labels
         if own.labels and job.labels:
             labels = job.labels.model_copy(update=own.labels.model_dump(exclude_unset=True))
+        assess = job.assess
+        if own.assess:
+            assess = assess.model_copy(update=own.assess.model_dump(exclude_unset=True))
         for year in own.years or job.years or ():
             periods = periods_in(season, year)
             slots: tuple[Period, ...] = ()
@@ -70,7 +75,7 @@ def site_years(job: Job) -> list[SiteYear]:
                 span = span_of(periods_in(job.cube.season() or season, year))
                 slots = regular_periods(span, job.cube.step)
             folder = Path(job.output, name or "", str(year))
-            found.append(SiteYear(name, year, area, periods, slots, labels, folder))
+            found.append(SiteYear(name, year, area, periods, slots, labels, assess, folder))
     return found
 
 

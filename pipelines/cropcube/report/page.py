@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from cropcube.results import RunResult
+from cropcube.results.jobs import RunResult
 from cropcube.steps.finishing import THUMBNAIL
 from cropcube.store.files import write_bytes
 from cropcube_models.spec import ModelSpec

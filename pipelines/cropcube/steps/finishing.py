@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from cropcube.report.pictures import map_picture, png
-from cropcube.results import MapResult
+from cropcube.results.maps import MapResult
 from cropcube.space.grid import apply
 from cropcube.steps.labels import why_no_labels
 from cropcube.steps.mapping import MapTask, Model

@@ -10,7 +10,8 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.job.sites import SiteYear, span_of
-from cropcube.results import Json, MapResult
+from cropcube.results import Json
+from cropcube.results.maps import MapResult
 from cropcube.space.grid import crs_of, shape_of
 from cropcube.steps.finishing import CONFIDENCE, MAP, THUMBNAIL
 from cropcube.steps.mapping import Model
@@ -27,13 +28,21 @@ CATALOG = "catalog.json"
 
 
 def publish(
-    plan: JobPlan, models: Sequence[Model], used: Model | None, maps: Mapping[Path, MapResult]
+    plan: JobPlan,
+    models: Sequence[Model],
+    used: Model | None,
+    maps: Mapping[Path, MapResult],
+    others: Sequence[Json] = (),
 ) -> None:
-    """`maps` are by their site's folder, and `used` is the model that made them."""
+    """`maps` are by their site's folder, and `used` is the model that made them.
+
+    `others` are finished items of further steps.
+    """
     items = [_stack(plan, site.unit, stack) for site in plan.sites for stack in site.stacks]
     items += [_model(plan, model) for model in models]
     if used:
         items += [_map(plan, site, used, maps[site.unit.folder]) for site in plan.mapped_sites]
+    items += others
     items += _earlier(plan.output, {href for item in items for href in _assets(item)})
     description = plan.job.description or f"Results of the cropcube job {plan.job.name}"
     write_catalog(

@@ -14,7 +14,7 @@ from cropcube.engines.runner import Failure, run_tasks
 from cropcube.errors import InputError
 from cropcube.reading.datasets import open_dataset
 from cropcube.reading.labels import Labels
-from cropcube.results import MapResult
+from cropcube.results.maps import MapResult
 from cropcube.space.area import Area
 from cropcube.space.grid import apply, shape_of
 from cropcube.space.masks import burn, cut_into_tiles, mask_of, outline, polygons_of

@@ -1,10 +1,10 @@
-"""What the commands return. `dataclasses.asdict` of each is what `--json` prints."""
+"""Plans, runs and the state of jobs."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
+from cropcube.results import Json
+from cropcube.results.maps import MapResult
 
 
 @dataclass(frozen=True)
@@ -17,22 +17,6 @@ class StepResult:
     total: int
     computed: int
     empty_periods: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class MapResult:
-    """`pixels` and `zones` are plain pixel counts, not estimates of area.
-
-    `accuracy` leaves out the `training_pixels`. If it is None, `note` says why.
-    """
-
-    title: str
-    path: Path
-    pixels: dict[str, int]
-    zones: dict[str, dict[str, int]]
-    accuracy: Json | None
-    training_pixels: int
-    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -110,22 +94,3 @@ class StatusResult:
     name: str
     complete: bool
     steps: list[StepStatus]
-
-
-@dataclass(frozen=True)
-class TrainResult:
-    model: Path
-    arch: str
-    parameters: int
-    bands: tuple[str, ...]
-    periods: int
-    classes: tuple[str, ...]
-    validation: Json | None
-
-
-@dataclass(frozen=True)
-class PredictResult:
-    map: Path
-    confidence: Path | None
-    shape: tuple[int, int]
-    classes: tuple[str, ...]

@@ -1,0 +1,5 @@
+"""The commands that query a catalog of results."""
+
+from typer import Typer
+
+app = Typer()

@@ -1,0 +1,5 @@
+"""`cropcube spectra`."""
+
+from typer import Typer
+
+app = Typer()

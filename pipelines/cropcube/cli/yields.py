@@ -1,0 +1,5 @@
+"""`cropcube yield`."""
+
+from typer import Typer
+
+app = Typer()

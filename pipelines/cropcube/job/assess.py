@@ -1,0 +1,7 @@
+"""The [assess] table of a job file."""
+
+from cropcube.job.values import Table
+
+
+class AssessTable(Table):
+    pass

@@ -1,0 +1,1 @@
+"""Yield forecasts from zone histograms or regional means."""

@@ -1,0 +1,112 @@
+"""The cells of text files and spreadsheets, indexed by their row numbers in the file."""
+
+import csv
+import re
+import zipfile
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from cropcube.errors import InputError
+from cropcube.tables.layout import separator_of, width_of
+
+MAX_BYTES = 2 * 2**30
+MAX_COLUMNS = 20_000
+TEXT = pd.StringDtype("pyarrow")
+HEAD = 100  # rows, among which the header must be
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{path} holds {size / 2**30:.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB for a "
+            "table; split it"
+        )
+
+
+def text_cells(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
+    """Every cell as text, and the separator."""
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            lines = [line.removeprefix("\ufeff") for line in islice(file, HEAD)]
+        if any("\0" in line for line in lines):
+            raise UnicodeError
+        declared = re.match(r'"?sep=(.)"?\s*$', lines[0], re.IGNORECASE) if lines else None
+        separator = declared[1] if declared else separator_of(lines)
+        width = width_of(list(csv.reader(lines, delimiter=separator)))
+        if not 0 < width <= MAX_COLUMNS:
+            raise InputError(f"{path} has {width:,} columns; a table has 1 to {MAX_COLUMNS:,}")
+        cells = _parse(path, encoding, separator, width)
+    except LookupError:
+        raise InputError(f"{encoding!r} is not an encoding; give one such as gbk") from None
+    except (UnicodeError, pa.ArrowInvalid, csv.Error) as error:
+        if not isinstance(error, UnicodeError) and "UTF8" not in str(error):
+            raise InputError(f"{path} is not a table ({error}); check its quotes") from None
+        raise InputError(
+            f"{path} is not {encoding} text; save it as CSV UTF-8, or name its encoding with the "
+            "encoding option, such as gbk, cp1252 or utf-16"
+        ) from None
+    return cells.iloc[1:] if declared else cells, separator
+
+
+def _parse(path: Path, encoding: str, separator: str, width: int) -> pd.DataFrame:
+    uneven: dict[int, str] = {}
+
+    def keep(row: Any) -> str:
+        uneven[row.number] = row.text
+        return "skip"
+
+    names = [str(n) for n in range(width)]
+    # Without threads the parser knows row numbers. Large blocks keep wide tables in few pieces.
+    table = pyarrow.csv.read_csv(
+        path,
+        pyarrow.csv.ReadOptions(
+            column_names=names, encoding=encoding, use_threads=False, block_size=2**24
+        ),
+        pyarrow.csv.ParseOptions(
+            separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=keep
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    )
+    if uneven:
+        rows = list(csv.reader(uneven.values(), delimiter=separator, strict=True))
+        for number, row in zip(uneven, rows, strict=True):
+            if any(row[width:]):
+                raise InputError(
+                    f"row {number} of {path} has {len(row)} cells where the table has {width}; "
+                    f"put quotes around text that holds {separator!r}"
+                )
+        padded = zip(*((row + [""] * width)[:width] for row in rows), strict=True)
+        even = np.delete(np.arange(len(table) + len(rows)), np.array(list(uneven)) - 1) + 1
+        table = pa.concat_tables([table, pa.table(list(map(list, padded)), schema=table.schema)])
+        table = table.take(np.argsort(np.concatenate([even, list(uneven)])))
+    cells: pd.DataFrame = table.to_pandas(types_mapper=lambda _: TEXT)
+    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
+
+
+def sheet_cells(path: Path, sheet: str | None) -> pd.DataFrame:
+    """The named sheet, or the first visible one that holds a table. Empty cells are ""."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_size(path, sum(entry.file_size for entry in archive.infolist()))
+        with CalamineWorkbook.from_path(path) as book:
+            names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            if sheet is not None:
+                names = [name for name in book.sheet_names if name.casefold() == sheet.casefold()]
+            if not names:
+                listed = ", ".join(book.sheet_names)
+                raise InputError(f"{path} has no sheet {sheet!r}; it has {listed}")
+            sheets = map(book.get_sheet_by_name, names)
+            found = next((each for each in sheets if each.height > 1 and each.width > 1), None)
+            rows = (found or book.get_sheet_by_name(names[0])).to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a readable spreadsheet ({error}); save it again") from None
+    return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1), dtype=object)

@@ -1,14 +1,17 @@
-"""Reading a boundary from any vector file."""
+"""Reading features, and a boundary, from any vector file."""
 
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyproj
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from cropcube.errors import InputError
+from cropcube.errors import InputError, as_input_error
 from cropcube.space.masks import polygons_of
 
 _NO_ZONE = "(no zone)"
@@ -21,29 +24,64 @@ class Boundary:
     zones: dict[str, BaseGeometry]
 
 
-def read_boundary(
-    path: Path, *, layer: str | None = None, where: str | None = None, zone_field: str | None = None
-) -> Boundary:
-    """The union of a file's polygons, repaired where invalid, and their union by zone."""
+@dataclass(frozen=True, eq=False)
+class Features:
+    shapes: NDArray[np.object_]
+    crs: str | None
+    fields: dict[str, NDArray[Any]]
+
+
+def read_features(
+    path: Path, *, layer: str | None = None, where: str | None = None, encoding: str = "utf-8"
+) -> Features:
+    """One layer of a vector file. `encoding` is for shapefiles that do not name theirs."""
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
     if not path.exists():
-        raise InputError(f"the boundary {path} does not exist; paths are relative to the job file")
+        raise InputError(f"{path} does not exist; check the path")
+    source = _inside(path) if zipfile.is_zipfile(path) and path.suffix.lower() == ".zip" else path
     try:
-        layers = [name for name, kind in pyogrio.list_layers(path) if kind]
+        layers = [name for name, kind in pyogrio.list_layers(source) if kind]
         if layer is None and len(layers) > 1:
             raise InputError(f"{path} has the layers {', '.join(layers)}; choose one with `layer`")
         meta, _, wkb, fields = pyogrio.raw.read(
-            path, layer=layer or next(iter(layers), None), where=where, force_2d=True
+            source,
+            layer=layer or next(iter(layers), None),
+            where=where,
+            force_2d=True,
+            encoding=None if encoding == "utf-8" else encoding,
         )
-    except (DataSourceError, DataLayerError, ValueError) as error:
-        raise InputError(f"the boundary {path} cannot be read: {error}") from None
+    except (DataSourceError, DataLayerError, ValueError, LookupError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    shapes = np.asarray(shapely.from_wkb([] if wkb is None else wkb, on_invalid="fix"), object)
+    return Features(shapes, meta["crs"], dict(zip(meta["fields"], fields, strict=True)))
 
-    shapes = shapely.from_wkb([] if wkb is None else wkb, on_invalid="fix")
-    shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+
+def _inside(path: Path) -> str | Path:
+    """GDAL looks only at the top of a zip file, and people zip the folder."""
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+    folders = {name.rpartition("/")[0] for name in names if name.lower().endswith(".shp")}
+    return f"/vsizip/{path}/{folders.pop()}" if len(folders) == 1 else path
+
+
+def read_boundary(
+    path: Path,
+    *,
+    layer: str | None = None,
+    where: str | None = None,
+    zone_field: str | None = None,
+    encoding: str = "utf-8",
+) -> Boundary:
+    """The union of a file's polygons, repaired where invalid, and their union by zone."""
+    if not path.exists():
+        raise InputError(f"the boundary {path} does not exist; paths are relative to the job file")
+    with as_input_error("the boundary "):
+        features = read_features(path, layer=layer, where=where, encoding=encoding)
+    shapes = shapely.make_valid(features.shapes, method="structure", keep_collapsed=False)
     for number in np.flatnonzero(~(shapely.area(shapes) > 0)):
-        values = [_zone_code(column[number]) for column in fields]
+        values = [_zone_code(column[number]) for column in features.fields.values()]
         if shapes[number] is not None or set(values) - {_NO_ZONE, ""}:  # not just an empty row
             raise InputError(
                 f"feature {number + 1} of {path} ({', '.join(values[:3])}) holds no polygon; "
@@ -52,21 +90,21 @@ def read_boundary(
     geometry = polygons_of(shapely.union_all(shapes))
     if geometry.is_empty:
         raise InputError(f"{path} holds no polygon" + (f" where {where}" if where else ""))
-    if not meta["crs"]:
+    if not features.crs:
         raise InputError(f"{path} names no CRS; save it with one (a shapefile needs its .prj)")
-    if pyproj.CRS(meta["crs"]).is_geographic:
+    if pyproj.CRS(features.crs).is_geographic:
         check_lonlat(geometry.bounds, str(path))
 
     zones: dict[str, BaseGeometry] = {}
     if zone_field is not None:
-        names = list(meta["fields"])
+        names = list(features.fields)
         matches = [name for name in names if name.casefold() == zone_field.casefold()]
         if not matches:
             raise InputError(f"{path} has no field {zone_field!r}; it has {', '.join(names)}")
-        codes = np.array([_zone_code(value) for value in fields[names.index(matches[0])]])
+        codes = np.array([_zone_code(value) for value in features.fields[matches[0]]])
         for code in np.unique(codes):
             zones[str(code)] = polygons_of(shapely.union_all(shapes[codes == code]))
-    return Boundary(geometry, meta["crs"], zones)
+    return Boundary(geometry, features.crs, zones)
 
 
 def check_lonlat(bounds: tuple[float, float, float, float], what: str) -> None:

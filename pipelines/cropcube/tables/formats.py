@@ -69,7 +69,10 @@ def _parse(path: Path, encoding: str, separator: str, width: int) -> pd.DataFram
             column_names=names, encoding=encoding, use_threads=False, block_size=2**24
         ),
         pyarrow.csv.ParseOptions(
-            separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=keep
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=keep,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
@@ -97,7 +100,7 @@ def sheet_cells(path: Path, sheet: str | None) -> pd.DataFrame:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 check_size(path, sum(entry.file_size for entry in archive.infolist()))
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             if sheet is not None:
                 names = [name for name in book.sheet_names if name.casefold() == sheet.casefold()]

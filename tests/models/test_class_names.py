@@ -1,0 +1,32 @@
+import pytest
+
+from cropcube_models.class_names import canonical, classes_of
+from cropcube_models.classes import SCHEMES, custom_scheme
+from cropcube_models.errors import ModelError
+
+CORN_SOY = SCHEMES["cdl-corn-soy"]
+
+
+def test_names_codes_and_other_crops():
+    labels = ["玉米", " Maize", "SOYBEANS", "soy bean", "大豆", "5", "1.0", "小麦", "rice", "24"]
+    assert classes_of(labels, CORN_SOY).tolist() == [1, 1, 2, 2, 2, 2, 1, 3, 3, 3]
+    assert classes_of(["", "unknown", "0", "其它"], CORN_SOY).tolist() == [0, 0, 0, 3]
+    assert classes_of(["水稻"], SCHEMES["cdl-corn-soy-rice"]).tolist() == [3]
+    own = custom_scheme({"小麦": [1], "Maize": [2], "Others": []})
+    assert classes_of(["winter wheat", "corn", "cotton"], own).tolist() == [1, 2, 3]
+    assert [canonical(name) for name in ("玉米", "Maize", " Teff ")] == ["corn", "corn", "Teff"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "scheme", "message"),
+    [
+        (["soybaen"], CORN_SOY, "did you mean soybean"),
+        (["玉来"], CORN_SOY, "did you mean corn"),
+        (["1", "2", "3"], CORN_SOY, "class numbers"),
+        (["corn"], SCHEMES["binary"], "none of the classes"),
+        (["wheat"], custom_scheme({"grain": [1], "other": []}), "none of the classes"),
+    ],
+)
+def test_doubtful_labels_never_go_to_the_catch_all(labels, scheme, message):
+    with pytest.raises(ModelError, match=message):
+        classes_of(labels, scheme)

@@ -20,8 +20,9 @@ spring wheat|春小麦; durum wheat; barley|大麦|青稞; oat|燕麦; rye|黑�
 sorghum|高粱; millet|谷子|小米|糜子; cotton|棉花; rapeseed|canola|油菜; sunflower|向日葵|葵花;
 peanut|groundnut|花生; sesame|芝麻; flax|flaxseed|亚麻; hemp|汉麻|大麻; tobacco|烟草|烟叶;
 potato|potatoes|马铃薯|土豆; sweet potato|sweet potatoes|红薯|甘薯; sugar beet|beet|甜菜;
-sugarcane|甘蔗; dry bean|芸豆|杂豆|红小豆|绿豆; pea|豌豆; lentil; chickpea; alfalfa|苜蓿; clover; hay;
-vegetable|蔬菜; tomato|tomatoes|番茄; melon|watermelon|西瓜|瓜类; pumpkin|南瓜; orchard|果园|果树;
+sugarcane|甘蔗; dry bean|芸豆|杂豆|红小豆|绿豆; pea|豌豆; lentil; chickpea; alfalfa|苜蓿;
+clover; hay; vegetable|蔬菜; tomato|tomatoes|番茄;
+melon|watermelon|西瓜|瓜类; pumpkin|南瓜; orchard|果园|果树;
 grape|vineyard|葡萄; tea|茶园; wolfberry|goji|枸杞; fallow|idle|休耕|休耕地|撂荒地;
 grass|grassland|pasture|grassland/pasture|草地|牧草; shrub|shrubland|灌木|灌丛;
 forest|tree|wood|woodland|deciduous forest|evergreen forest|mixed forest|林地|森林|树林;

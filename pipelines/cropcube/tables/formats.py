@@ -100,16 +100,18 @@ def sheet_cells(path: Path, sheet: str | None) -> pd.DataFrame:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 check_size(path, sum(entry.file_size for entry in archive.infolist()))
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             if sheet is not None:
                 names = [name for name in book.sheet_names if name.casefold() == sheet.casefold()]
             if not names:
                 listed = ", ".join(book.sheet_names)
                 raise InputError(f"{path} has no sheet {sheet!r}; it has {listed}")
-            sheets = map(book.get_sheet_by_name, names)
-            found = next((each for each in sheets if each.height > 1 and each.width > 1), None)
-            rows = (found or book.get_sheet_by_name(names[0])).to_python(skip_empty_area=False)
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            for found in sheets:
+                if found.height > 1 and found.width > 1:
+                    break
+            rows = found.to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a readable spreadsheet ({error}); save it again") from None
     return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1), dtype=object)

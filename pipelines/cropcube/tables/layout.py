@@ -41,7 +41,7 @@ def header_of(rows: Sequence[Row], *, named: bool) -> int:
     filled = [{n for n, cell in enumerate(row) if cell} for row in rows]
     body = [columns for columns in filled if len(columns) > 1] or filled
     counts = Counter(n for columns in body for n in columns)
-    usual = {n for n, count in counts.items() if 2 * count > len(body)}
+    usual = {n for n, count in counts.items() if 2 * count >= len(body)}
     cover = [len(columns & usual) for columns in filled]
     first = next((n for n, count in enumerate(cover) if 2 * count > len(usual)), 0)
     if not named:

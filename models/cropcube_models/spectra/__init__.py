@@ -1,0 +1,1 @@
+"""Classifying spectra and finding their telling bands. Arrays are (spectrum, channel), in nm."""

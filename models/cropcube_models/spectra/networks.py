@@ -1,0 +1,124 @@
+"""Training the paper's convolutional network, and a dense one. Both are small: they use the CPU."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cropcube_models.devices import keep_freed_memory
+from cropcube_models.spectra.axis import Floats
+from cropcube_models.spectra.scaling import Binned, moments
+from cropcube_models.spectra.scorer import Convolution, Dense, Labels, Scorer, Setting
+
+_MLP_WIDTH = 256
+_MLP_VARIANCE = 30.0  # of all inputs together
+_NOISE_DRAWS = 8192
+
+
+def build_cnn(channels: int, classes: int, setting: Setting) -> nn.Sequential:
+    """Takes (spectrum, 1, 1, channel): torch's two-dimensional convolutions are the fast ones."""
+    layers: list[nn.Module] = []
+    inputs, length = 1, channels
+    for n in "12":
+        filters, width, pool = (int(setting[name + n]) for name in ("filters", "width", "pool"))
+        layers += [nn.Conv2d(inputs, filters, (1, width)), nn.ReLU(True), nn.AvgPool2d((1, pool))]
+        inputs, length = filters, (length - width + 1) // pool
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(inputs * length, classes))
+
+
+def cnn_scorer(network: nn.Sequential, mean: Floats, scale: Floats, setting: Setting) -> Scorer:
+    *arrays, weight, bias = (part.detach().numpy() for part in network.parameters())
+    convolutions = tuple(
+        Convolution(arrays[2 * n][:, :, 0], arrays[2 * n + 1], int(setting[f"pool{n + 1}"]))
+        for n in range(2)
+    )
+    return Scorer(mean, scale, (Dense(weight.T, bias),), convolutions)
+
+
+def fit_cnn(values: Floats, labels: Labels, settings: Sequence[Setting], seed: int) -> list[Scorer]:
+    mean, scale = moments(values)
+    inputs = torch.from_numpy(((values - mean) / scale).astype(np.float32, order="C"))
+    # Long spectra give a gradient from many positions, so that small batches do.
+    batch = 32 if values.shape[1] > 500 else 128
+    scorers = []
+    for setting in settings:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            network = build_cnn(values.shape[1], labels.max() + 1, setting)
+            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            steps = _steps(len(values), batch, setting)
+            _train(network, lambda rows: inputs[rows, None, None], labels, batch, steps, setting)
+        scorers.append(cnn_scorer(network, mean, scale, setting))
+    return scorers
+
+
+def fit_mlp(values: Floats, labels: Labels, settings: Sequence[Setting], seed: int) -> list[Scorer]:
+    """Two hidden layers on partly whitened spectra, trained with more of the data's own noise."""
+    binned = Binned.of(values)
+    noise = binned.noise()
+    projection = _whitening(binned, labels, noise)
+    inputs = torch.from_numpy(binned.values @ projection).float()
+    scorers = []
+    for setting in settings:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            mixing = torch.from_numpy(setting["noise"] * noise[:, None] * projection).float()
+            draws = torch.randn(_NOISE_DRAWS, len(noise)) @ mixing
+            network = nn.Sequential(
+                *(nn.Linear(inputs.shape[1], _MLP_WIDTH), nn.ReLU(True)),
+                *(nn.Linear(_MLP_WIDTH, _MLP_WIDTH), nn.ReLU(True)),
+                nn.Linear(_MLP_WIDTH, labels.max() + 1),
+            )
+
+            def noisy(rows: Tensor, draws: Tensor = draws) -> Tensor:
+                return inputs[rows] + draws[torch.randint(_NOISE_DRAWS, rows.shape)]
+
+            _train(network, noisy, labels, 128, _steps(len(values), 128, setting), setting)
+        arrays = [part.detach().numpy().T for part in network.parameters()]
+        first, *later = (Dense(*arrays[n : n + 2]) for n in (0, 2, 4))
+        scorers.append(binned.scorer(Dense(projection @ first.weight, first.bias), *later))
+    return scorers
+
+
+def _whitening(binned: Binned, labels: Labels, noise: Floats) -> Floats:
+    """Halfway to unit noise and to unit spread within classes: all the way amplifies the noise."""
+    spread = np.maximum(np.sqrt(binned.covariance.diagonal()), noise)
+    members = np.eye(labels.max() + 1)[labels]
+    means = binned.values.T @ members / members.sum(axis=0)
+    within = binned.covariance - (means * members.mean(axis=0)) @ means.T
+    variances, axes = np.linalg.eigh(within / np.outer(spread, spread))
+    floor = np.median((noise / spread) ** 2) + 1e-9
+    projection: Floats = axes / (variances.clip(0) + floor) ** 0.25
+    projection /= np.sqrt(spread * noise)[:, None]
+    total = np.sum(projection * (binned.covariance @ projection))
+    return projection * np.sqrt(_MLP_VARIANCE / (total or 1.0))
+
+
+def _steps(count: int, batch: int, setting: Setting) -> int:
+    """Very few spectra get more epochs than asked, and very many get fewer."""
+    return round(setting["epochs"] * np.clip(count / batch, 6, 120))
+
+
+def _train(
+    network: nn.Module,
+    inputs: Callable[[Tensor], Tensor],
+    labels: Labels,
+    batch: int,
+    steps: int,
+    setting: Setting,
+) -> None:
+    keep_freed_memory()
+    targets = torch.tensor(labels)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, setting["rate"], total_steps=steps, cycle_momentum=False
+    )
+    epochs = [torch.randperm(len(labels)) for _ in range(1 + steps * batch // len(labels))]
+    for rows in torch.cat(epochs).split(batch)[:steps]:
+        optimiser.zero_grad()
+        scores = network(inputs(rows))
+        smoothing = setting.get("smoothing", 0.0)
+        nn.functional.cross_entropy(scores, targets[rows], label_smoothing=smoothing).backward()
+        optimiser.step()
+        schedule.step()

@@ -1,0 +1,43 @@
+"""Making sure, before any work, that an output replaces nothing but an earlier one."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from cropcube.errors import InputError
+from cropcube.tables.read import read_table
+from cropcube.tables.write import check_suffix
+from cropcube_models.spectra.model import SPEC_FILE, WEIGHTS_FILE
+
+PLOT_MARK = "cropcube spectra bands"  # in a plot's metadata
+
+
+def check_model_folder(folder: Path) -> None:
+    if folder.exists() and (
+        not folder.is_dir()
+        or {path.name for path in folder.iterdir()} - {SPEC_FILE, WEIGHTS_FILE, ".DS_Store"}
+    ):
+        raise InputError(f"{folder} exists and is not a spectra model; name a new folder")
+
+
+def check_table(path: Path, source: Path, overwrite: bool, *own_columns: str) -> None:
+    """A table with all of `own_columns` counts as an earlier output."""
+    check_suffix(path)
+    if _is_free(path, source, overwrite):
+        return
+    with suppress(InputError):
+        if own_columns and set(own_columns) <= set(read_table(path).frame.columns):
+            return
+    raise InputError(f"{path} exists; name another file, or allow it to be overwritten")
+
+
+def check_plot(path: Path, source: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf") or path.is_dir():
+        raise InputError(f"{path} cannot hold a plot; name a .png, .svg or .pdf file")
+    if not _is_free(path, source, overwrite) and PLOT_MARK.encode() not in path.read_bytes():
+        raise InputError(f"{path} exists; name another file, or allow it to be overwritten")
+
+
+def _is_free(path: Path, source: Path, overwrite: bool) -> bool:
+    if path.exists() and source.exists() and path.samefile(source):
+        raise InputError(f"{path} is the input; name another file to write")
+    return overwrite or not path.exists() or not path.stat().st_size

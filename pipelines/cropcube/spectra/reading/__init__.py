@@ -1,0 +1,1 @@
+"""Tables, instrument files and folders of them, to one set of spectra."""

@@ -1,21 +1,23 @@
-"""`cropcube assess`: a map's accuracy against a reference raster."""
+"""`cropcube assess`: a map's accuracy, and its areas, against any reference."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
-import shapely
-
+from cropcube.areas import measuring
+from cropcube.areas.class_map import ClassMap
 from cropcube.commands.label_codes import scheme_for
+from cropcube.commands.map_options import Classes, FieldOptions, open_map, table_path, zoned
 from cropcube.commands.options import class_scheme, path_list
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.datasets import rasters_in
-from cropcube.reading.labels import Labels
 from cropcube.results.maps import MapResult
 from cropcube.space.area import Area
-from cropcube.steps.tally import tally_map
-from cropcube.store.cog import MapTags, read_map_header
+from cropcube.tables.units import unit_named
+from cropcube_models.classes import ClassScheme
+
+_RASTERS = (".tif", ".tiff", ".img", ".vrt", ".png", ".jp2", ".nc", ".asc", ".bil", ".bmp")
 
 
 @as_input_error()
@@ -23,36 +25,71 @@ def assess(
     map: str | Path,
     reference: str | Path,
     *,
-    classes: str | Mapping[str, Sequence[int]] | None = None,
+    classes: Classes = None,
+    zones: str | Path | None = None,
+    zone_field: str | None = None,
+    where: str | None = None,
+    unit: str = "ha",
+    out: str | Path | None = None,
+    encoding: str = "utf-8",
+    **field: Unpack[FieldOptions],
 ) -> MapResult:
-    """Compare a map with a reference raster, or a folder of them, on any grid.
+    """Compare a map with a raster or a folder of them, field data, or a labelled sample.
 
-    `classes` turns the reference's codes into the map's classes; by default they are the codes
-    that the model was trained on. Pixels that it was trained on are left out. Raises InputError.
+    Only a probability sample gives intervals and bias-adjusted areas. `classes` turns a reference
+    raster's codes into the map's classes; by default they are the codes that the model was trained
+    on. Ground that it was trained on is left out. `out` is a table to write. Raises InputError.
     """
-    path, source = path_list([map, reference])
-    grid, tags = read_map_header(path)
+    (source,), unit, table = path_list(reference), unit_named(unit), table_path(out)
+    is_raster = source.is_dir() or source.suffix.lower() in _RASTERS
+    opened = open_map(map, classes, is_coded=not is_raster)
+    area = zoned(opened, zones, zone_field, where, encoding)
+    if table and not opened.grid.crs:
+        raise InputError(f"{opened.path} has no CRS, so it has no areas to write; leave out --out")
+    if is_raster:
+        result = _against_raster(opened, area, source, classes)
+    else:
+        result = against_file(opened, area, source, encoding, field, classes)
+    if result.accuracy is None and result.reference != "sample":
+        raise InputError(f"there is nothing to assess in {source}: {result.note}")
+    result = replace(result, unit=unit, tables=[str(table)] if table else [])
+    if table:
+        from cropcube.areas.sheets import write_areas
+
+        write_areas(table, result)
+    return result
+
+
+def against_file(
+    map: ClassMap, area: Area, path: Path, encoding: str, field: FieldOptions, classes: Classes
+) -> MapResult:
+    from cropcube.reading.field_data import read_field_data
+
+    options, scheme = dict(field), map.tags.classes
+    design = options.pop("design", None)
+    data = read_field_data(path, encoding=encoding, **options)  # type: ignore[arg-type]
+    if classes:
+        map = replace(map, tags=replace(map.tags, classes=_ordered(class_scheme(classes), scheme)))
+    return measuring.against_field_data(map, area, data, design and str(design), thread_pool)
+
+
+def _against_raster(map: ClassMap, area: Area, source: Path, classes: Classes) -> MapResult:
+    from cropcube.reading.labels import Labels
+
     files = rasters_in(source) if source.is_dir() else [source]
-    if tags is None:
-        if not classes:
-            raise InputError(
-                f"{path} does not name its classes; give --classes, such as cdl-corn-soy"
-            )
-        tags = MapTags(class_scheme(classes), shapely.Polygon())
-    scheme = scheme_for(files, class_scheme(classes) if classes else tags.classes)
-    if sorted(scheme.names) != sorted(tags.classes.names):
+    scheme = scheme_for(files, class_scheme(classes) if classes else map.tags.classes)
+    hrefs = [str(file) for file in files]
+    labels = Labels.from_files(hrefs, map.grid, _ordered(scheme, map.tags.classes))
+    if not labels.files:
+        raise InputError(f"the reference {source} does not overlap the map {map.path}")
+    return measuring.against_raster(map, area, labels, thread_pool)
+
+
+def _ordered(scheme: ClassScheme, like: ClassScheme) -> ClassScheme:
+    if sorted(scheme.names) != sorted(like.names):
         raise InputError(
-            f"the map's classes are {', '.join(tags.classes.names)}, but the reference's are "
+            f"the map's classes are {', '.join(like.names)}, but the reference's are "
             f"{', '.join(scheme.names)}; give --classes with the map's names"
         )
-    in_order = sorted(scheme.classes, key=lambda each: tags.classes.names.index(each.name))
-    scheme = replace(scheme, classes=tuple(in_order))
-    labels = Labels.from_files([str(file) for file in files], grid, scheme)
-    if not labels.files:
-        raise InputError(f"the reference {source} does not overlap the map {path}")
-    result = tally_map(path, Area.of_grid(grid), tags, labels, thread_pool)
-    if result.accuracy is None:
-        raise InputError(
-            f"there is nothing to assess: {result.note}; use a reference from elsewhere"
-        )
-    return result
+    in_order = sorted(scheme.classes, key=lambda each: like.names.index(each.name))
+    return replace(scheme, classes=tuple(in_order))

@@ -1,11 +1,14 @@
 """What is measured of a map."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cropcube.results import Json
+from cropcube.tables.units import per_hectare
 
 NO_DATA = "no data"
+ESTIMATED = ("estimate", "standard_error", "margin", "low", "high")
 
 
 @dataclass(frozen=True)
@@ -86,3 +89,19 @@ class RotationResult:
     changes: list[Json]
     notes: list[str]
     tables: list[Path]
+
+
+def in_unit(entries: Sequence[Json], unit: str) -> list[Json]:
+    """Entries of `MapResult.hectares` in ha, acres or mu."""
+    factor = per_hectare(unit)
+
+    def scaled(figures: Json) -> Json:
+        sizes = (key for key in ("counted", *ESTIMATED) if figures[key] is not None)
+        return figures | {key: figures[key] * factor for key in sizes}
+
+    return [
+        entry
+        | {"area": entry["area"] * factor}
+        | {"classes": {name: scaled(figures) for name, figures in entry["classes"].items()}}
+        for entry in entries
+    ]

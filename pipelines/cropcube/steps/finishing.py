@@ -1,4 +1,4 @@
-"""From a whole map in Zarr to its COGs, thumbnail, counts and accuracy."""
+"""From a whole map in Zarr to its COGs, thumbnail, areas and accuracy."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -6,17 +6,17 @@ from pathlib import Path
 from cropcube.report.pictures import map_picture, png
 from cropcube.results.maps import MapResult
 from cropcube.space.grid import apply
+from cropcube.steps import assessing
 from cropcube.steps.labels import why_no_labels
 from cropcube.steps.mapping import MapTask, Model
 from cropcube.steps.planning import SitePlan
-from cropcube.steps.tally import tally_map
 from cropcube.steps.tiled import StartPool, TiledOutput
 from cropcube.steps.training import trained_on
 from cropcube.store.cog import MapTags, write_cog
 from cropcube.store.files import fingerprint, read_record, write_bytes, write_json
 
-MAP, CONFIDENCE, THUMBNAIL, SUMMARY = "map.tif", "confidence.tif", "map.png", "map.json"
-FILES = (MAP, CONFIDENCE, THUMBNAIL, SUMMARY)
+MAP, CONFIDENCE, THUMBNAIL, SUMMARY = assessing.MAP, "confidence.tif", "map.png", "map.json"
+FILES = (MAP, CONFIDENCE, THUMBNAIL, SUMMARY, *assessing.AREAS)
 
 
 def finished(site: SitePlan, output: TiledOutput[MapTask]) -> MapResult | None:
@@ -47,13 +47,13 @@ def finish(
         labels = replace(labels, scheme=scheme)
     if labels and labels.scheme.names != scheme.names:
         labels, note = None, "the classes in [labels] are not the model's"
-    result = tally_map(unit.folder / MAP, unit.area, tags, labels, start_pool)
-    result = replace(result, title=unit.title, note=note or result.note)
+    result = assessing.assess_map(unit, labels, note, start_pool)
+    assessing.write_tables(result)
     record = {key: value for key, value in asdict(result).items() if not isinstance(value, Path)}
     write_json(unit.folder / SUMMARY, {"fingerprint": _fingerprint(site, output), **record})
     return result
 
 
 def _fingerprint(site: SitePlan, output: TiledOutput[MapTask]) -> str:
-    zones = {name: zone.wkb_hex for name, zone in site.unit.area.zones.items()}
-    return fingerprint(output.fingerprint, site.labels and site.labels.identity, zones)
+    labels = site.labels and site.labels.identity
+    return fingerprint(output.fingerprint, labels, assessing.identity(site.unit))

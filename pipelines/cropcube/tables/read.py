@@ -104,27 +104,33 @@ class Table:
 
 
 def read_table(
-    path: Path, *, encoding: str = "utf-8", sheet: str | None = None, header: bool = True
+    path: Path,
+    *,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    header: bool = True,
+    repeats: bool = False,
 ) -> Table:
     """A text table, spreadsheet or Parquet file, without its titles, footers and empty rows.
 
-    Without `header` the columns are named "1", "2" and so on. Raises InputError.
+    Without `header` the columns are named "1", "2" and so on. With `repeats`, a second column
+    named NAME becomes "NAME (2)" instead of being refused. Raises InputError.
     """
     if not path.is_file():
         raise InputError(f"the table {path} does not exist or is not a file; check the path")
     formats.check_size(path, path.stat().st_size)
     if path.suffix.lower() in PARQUET:
-        return Table(path, _parquet(path))
+        return Table(path, _parquet(path, repeats))
     if path.suffix.lower() in SPREADSHEETS:
-        frame = _trimmed(path, formats.sheet_cells(path, sheet), header)
+        frame = _trimmed(path, formats.sheet_cells(path, sheet), header, repeats)
         cells = frame.to_numpy(object)
         typed = pd.DataFrame(np.where(cells == "", np.nan, cells), frame.index, frame.columns)
         return Table(path, typed.infer_objects())
     text, separator = formats.text_cells(path, encoding)
-    return Table(path, _trimmed(path, text, header), separator)
+    return Table(path, _trimmed(path, text, header, repeats), separator)
 
 
-def _parquet(path: Path) -> pd.DataFrame:
+def _parquet(path: Path, repeats: bool) -> pd.DataFrame:
     import pyarrow.parquet
 
     try:
@@ -134,13 +140,13 @@ def _parquet(path: Path) -> pd.DataFrame:
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a Parquet file ({error}); export it again") from None
     table = table.select([n for n, name in enumerate(table.column_names) if "__index_" not in name])
+    table = table.rename_columns(_unique(path, [n.strip() for n in table.column_names], repeats))
     frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, split_blocks=True)
-    frame.columns = pd.Index(_unique(path, [name.strip() for name in table.column_names]))
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     return frame
 
 
-def _trimmed(path: Path, cells: pd.DataFrame, header: bool) -> pd.DataFrame:
+def _trimmed(path: Path, cells: pd.DataFrame, header: bool, repeats: bool) -> pd.DataFrame:
     empty = np.arange(len(cells))
     for _, column in cells.items():
         empty = empty[_is_blank(column if len(empty) == len(cells) else column.iloc[empty])]
@@ -160,7 +166,7 @@ def _trimmed(path: Path, cells: pd.DataFrame, header: bool) -> pd.DataFrame:
     used = [n for n, name in enumerate(names) if name or not _is_blank(body.iloc[:, n]).all()]
     names = [names[n] or f"{'column ' * header}{place}" for place, n in enumerate(used, 1)]
     body = body if len(used) == body.shape[1] else body.iloc[:, used]
-    body.columns = pd.Index(_unique(path, names))
+    body.columns = pd.Index(_unique(path, names, repeats))
     return body
 
 
@@ -175,10 +181,15 @@ def _is_blank(cells: "pd.Series[Any]") -> NDArray[np.bool_]:
     return np.array([isinstance(cell, str) and not cell.strip() for cell in cells], bool)
 
 
-def _unique(path: Path, names: list[str]) -> list[str]:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{path} has two columns named {repeated[0]!r}; rename or remove one")
-    return names
+def _unique(path: Path, names: list[str], repeats: bool) -> list[str]:
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        if seen[name] > 1 and not repeats:
+            raise InputError(f"{path} has two columns named {name!r}; rename or remove one")
+        unique.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
+    return unique
 
 
 def _text(value: Any) -> str:

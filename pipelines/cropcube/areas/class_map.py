@@ -1,0 +1,116 @@
+"""A class raster to be measured."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
+from shapely.geometry.base import BaseGeometry
+
+from cropcube.errors import InputError
+from cropcube.reading.datasets import open_dataset
+from cropcube.space import grid as grids
+from cropcube.space.windows import Window
+from cropcube.store.cog import MapTags
+
+_BLOCK = 512
+_TILE = 2048
+
+
+@dataclass(frozen=True)
+class ClassMap:
+    """It holds class numbers or, if `is_coded`, the codes of its scheme, as CDL does."""
+
+    path: Path
+    grid: GeoBox
+    tags: MapTags
+    is_coded: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.tags.classes.names
+
+    @property
+    def whole(self) -> Window:
+        return Window.whole(grids.shape_of(self.grid))
+
+    @property
+    def trained_on(self) -> BaseGeometry:
+        """In pixels."""
+        return grids.apply(~self.grid.affine, self.tags.trained_on)
+
+    def tiles(self, window: Window) -> Iterator[Window]:
+        """Cut a window, which may reach past the file, so that each block is decoded once."""
+        with open_dataset(str(self.path)) as dataset:
+            is_striped = dataset.block_shapes[0][1] >= dataset.width > _TILE
+        width = max(self.grid.width, _TILE) if is_striped else _TILE
+        height = max(1, _TILE**2 // width)
+        for top in range(window.top // height * height, window.bottom, height):
+            for left in range(window.left // width * width, window.right, width):
+                if part := Window(top, left, top + height, left + width).overlap(window):
+                    yield part
+
+    def read(self, window: Window) -> NDArray[np.uint8]:
+        """Class numbers, with 0 where nothing is mapped and past the file's edges."""
+        classes = np.zeros(window.shape, np.uint8)
+        if part := window.overlap(self.whole):
+            with open_dataset(str(self.path)) as dataset:
+                values = dataset.read(1, window=part.slices)
+                classes[part.within(window)] = self._classes(values, dataset.nodata)
+        return classes
+
+    def at(self, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.uint8]:
+        """As `read`, at single pixels. Only the blocks under them are read."""
+        classes = np.zeros(len(rows), np.uint8)
+        found = np.flatnonzero(self.holds(rows, cols))
+        blocks = rows[found] // _BLOCK * self.grid.width + cols[found] // _BLOCK
+        order = np.argsort(blocks)
+        starts = np.unique(blocks[order], return_index=True)[1]
+        with open_dataset(str(self.path)) as dataset:
+            for group in np.split(found[order], starts)[1:]:
+                y, x = rows[group], cols[group]
+                window = Window(int(y.min()), int(x.min()), int(y.max()) + 1, int(x.max()) + 1)
+                values = dataset.read(1, window=window.slices)[y - y.min(), x - x.min()]
+                classes[group] = self._classes(values, dataset.nodata)
+        return classes
+
+    def holds(self, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.bool_]:
+        return (rows >= 0) & (rows < self.grid.height) & (cols >= 0) & (cols < self.grid.width)
+
+    def place(self, lonlat: NDArray[np.float64]) -> NDArray[np.float64]:
+        """(n, 2) columns and rows of (n, 2) longitudes and latitudes."""
+        x, y = grids.transformer(grids.LONLAT, self.crs).transform(*lonlat.T.copy())
+        with np.errstate(invalid="ignore"):
+            places = np.column_stack(~self.grid.affine @ (x, y))
+        return np.where(np.isfinite(places), places, -(2.0**40))
+
+    def pixels_at(self, lonlat: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        cols, rows = np.floor(self.place(lonlat)).astype(np.int64).T
+        return rows, cols
+
+    def is_trained_on(self, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.bool_]:
+        shapely.prepare(ground := self.trained_on)
+        return np.asarray(shapely.intersects_xy(ground, cols + 0.5, rows + 0.5))
+
+    @property
+    def crs(self) -> str:
+        if self.grid.crs is None:
+            raise InputError(f"{self.path} has no CRS, so it lies nowhere; save it with one")
+        return grids.crs_of(self.grid)
+
+    def _classes(self, values: NDArray[Any], nodata: float | None) -> NDArray[np.uint8]:
+        if self.is_coded:
+            classes = self.tags.classes.encode(values)
+            # The scheme decides what 0 means: masks often declare their background nodata.
+            return np.where(values == nodata, np.uint8(0), classes) if nodata else classes
+        if nodata or values.dtype.kind == "f":
+            values = np.where((values == nodata) | np.isnan(values), 0, values)
+        if values.min() < 0 or values.max() > len(self.names):
+            raise InputError(
+                f"{self.path} holds values outside its classes, 1 to {len(self.names)}"
+            )
+        return values.astype(np.uint8, copy=False)

@@ -1,0 +1,97 @@
+"""Measuring a map against each kind of reference, or none."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
+
+from cropcube.areas import figures, zones
+from cropcube.areas.class_map import ClassMap
+from cropcube.areas.tally import Layer, Tally, tally
+from cropcube.results.maps import MapResult
+from cropcube.space.area import Area
+from cropcube.space.masks import mask_of, polygons_of
+from cropcube.space.windows import Window
+from cropcube_models.accuracy import Accuracy
+from cropcube_models.allocation import DECLARED
+
+if TYPE_CHECKING:
+    from cropcube.reading.field_data import FieldData
+    from cropcube.reading.labels import Labels
+    from cropcube.steps.tiled import StartPool
+
+_NO_SAMPLE = "pixel counts carry the map's errors; for estimates, label a `cropcube sample`"
+
+
+@dataclass(frozen=True)
+class _Reference:
+    """Reads class numbers, and `mark` for a label on training ground."""
+
+    labels: "Labels"
+    trained_on: BaseGeometry
+    mark: int
+
+    def __call__(self, window: Window) -> NDArray[np.uint8]:
+        classes = self.labels.read(window)
+        rectangle = (window.left - 1, window.top - 1, window.right + 1, window.bottom + 1)
+        if (seen := polygons_of(shapely.clip_by_rect(self.trained_on, *rectangle))).area:
+            classes = np.where(mask_of(seen, window) & (classes > 0), np.uint16(self.mark), classes)
+        return classes
+
+
+def counted(counts: Tally) -> MapResult:
+    map = counts.map
+    by_zone = figures.by_zone(counts, counts.pixels.sum(axis=2))
+    pixels = figures.by_name(map.names, by_zone.pop(None))
+    named = {str(zone): figures.by_name(map.names, values) for zone, values in by_zone.items()}
+    entries = figures.counted(counts, _NO_SAMPLE) if map.grid.crs else []
+    return MapResult(map.path.name, map.path, pixels, named, None, 0, hectares=entries)
+
+
+def against_raster(
+    map: ClassMap, area: Area, labels: "Labels", start_pool: "StartPool"
+) -> MapResult:
+    mark = len(map.names) + 1
+    counts = tally(map, area, start_pool, Layer(_Reference(labels, map.trained_on, mark), mark + 1))
+    crossed = counts.pixels.sum(axis=0)[1:]
+    matrix, left_out = crossed[:, 1:mark].T, int(crossed[:, mark].sum())
+    result = replace(counted(counts), training_pixels=left_out, reference="raster")
+    if matrix.any():
+        return replace(result, accuracy=Accuracy.from_confusion(matrix, map.names).to_json())
+    if left_out:
+        return replace(result, note="the model was trained on every labelled pixel")
+    return replace(result, note="no pixel has both a class and a label")
+
+
+def against_field_data(
+    map: ClassMap, area: Area, data: "FieldData", design: str | None, start_pool: "StartPool"
+) -> MapResult:
+    """`design` is a design's file, or says how points from elsewhere were drawn.
+
+    A sample speaks for the ground that it was drawn from, which then takes the place of `area`.
+    """
+    from cropcube.areas import labelled
+    from cropcube.areas.estimating import estimated
+    from cropcube.areas.field_check import checked
+
+    classes, notes = data.classes(map.tags.classes), []
+    if design in DECLARED:
+        counts = tally(map, area, start_pool)
+        sample = labelled.declared(data, classes, counts, str(design))
+    elif drawn := labelled.design_of(data, Path(design) if design else None, map.path.parent):
+        sample, frame = labelled.joined(data, classes, drawn), zones.laid(drawn.frame, map)
+        if not frame.boundary.intersection(area.boundary).area:
+            return replace(counted(tally(map, area, start_pool)), note="it samples other ground")
+        if frame.boundary.symmetric_difference(area.boundary).area > 1e-3 * frame.boundary.area:
+            notes.append("all figures are for the ground that was sampled")
+        counts = tally(map, zones.with_zones(frame, area) if area.zones else frame, start_pool)
+    else:
+        return checked(counted(tally(map, area, start_pool)), map, data.geometries, classes)
+    result = replace(counted(counts), notes=[*notes, *sample.notes])
+    if flaw := sample.flaw or sample.shortage():
+        return checked(result, map, data.geometries, classes, flaw)
+    return estimated(result, counts, sample)

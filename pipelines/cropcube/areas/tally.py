@@ -1,0 +1,145 @@
+"""Counting a map tile by tile: pixels and hectares by class and zone."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
+
+from cropcube.areas.class_map import ClassMap
+from cropcube.engines.runner import Failure, run_tasks
+from cropcube.errors import CropcubeError, InputError
+from cropcube.space.area import Area
+from cropcube.space.ground import Ground
+from cropcube.space.masks import burn, mask_of, outline, polygons_of
+from cropcube.space.windows import Window
+
+if TYPE_CHECKING:
+    from cropcube.steps.tiled import StartPool
+
+MOST_PIXELS_BEYOND = 10**10  # of zones, past the edges of the map
+_CHUNK = 2**16  # bincount widens its input to 64 bits, and this much stays in cache
+
+Read = Callable[[Window], NDArray[np.uint8]]
+Task = TypeVar("Task")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A second raster to cross the map with. It reads values below `size`."""
+
+    read: Read
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class CountTask:
+    map: ClassMap
+    other: Layer | None
+    tile: Window
+    piece: BaseGeometry | None  # of the boundary; None is the whole tile
+    zones: dict[int, BaseGeometry]  # by number from 1
+    ground: Ground
+
+    @property
+    def width(self) -> int:
+        return (len(self.map.names) + 1) * (self.other.size if self.other else 1)
+
+    def cells(self) -> NDArray[Any]:
+        """For each pixel, zone x `width` + value. Zone 0 is none; one past the last is outside."""
+        cells: NDArray[Any] = self.map.read(self.tile)
+        kind = np.min_scalar_type((len(self.zones) + 2) * self.width)
+        if self.other:
+            cells = cells.astype(kind) * kind.type(self.other.size) + self.other.read(self.tile)
+        if self.zones:
+            offsets = burn(list(self.zones.values()), self.tile).astype(kind)
+            cells = offsets * kind.type(self.width) + cells
+        if self.piece is not None:
+            outside = kind.type((len(self.zones) + 1) * self.width)
+            cells = np.where(mask_of(self.piece, self.tile), cells, outside)
+        return cells
+
+    def __call__(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        cells, bins = self.cells(), (len(self.zones) + 2) * self.width
+        pixels, hectares = np.zeros(bins, np.int64), np.zeros(bins)
+        down, across = self.ground.over(self.tile)
+        step = max(1, max(_CHUNK, bins) // cells.shape[1])
+        for top in range(0, len(cells), step):
+            part = cells[top : top + step].ravel().astype(np.intp)
+            pixels += np.bincount(part, minlength=bins)
+            if self.ground.uniform is None:
+                hectares += np.bincount(part, (down[top : top + step] @ across).ravel(), bins)
+        hectares += pixels * (self.ground.uniform or 0)
+        return pixels.reshape(-1, self.width)[:-1], hectares.reshape(-1, self.width)[:-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """`pixels` and `hectares` are (zone, class, the other layer's value).
+
+    Class 0 is unmapped. Zone 0 is ground inside the boundary but in no zone.
+    """
+
+    map: ClassMap
+    area: Area
+    ground: Ground
+    pixels: NDArray[np.int64]
+    hectares: NDArray[np.float64]
+    by_tile: list[tuple[CountTask, NDArray[np.int64]]]
+
+
+def tally(map: ClassMap, area: Area, start_pool: "StartPool", other: Layer | None = None) -> Tally:
+    """A pixel counts where its centre is. Ground of the area past the map's edges is unmapped."""
+    if area.boundary.area - map.whole.size > MOST_PIXELS_BEYOND:
+        raise InputError(
+            f"the zones reach over {MOST_PIXELS_BEYOND:,} pixels past {map.path}; clip them to it"
+        )
+    left, top, right, bottom = area.boundary.bounds
+    window = Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
+    ground = Ground.of(map.grid, window)
+    tasks = [
+        CountTask(map, other, tile, piece, zones, ground)
+        for tile, piece, zones in _pieces(area, list(map.tiles(window)))
+    ]
+    shape = (len(area.zones) + 1, len(map.names) + 1, other.size if other else 1)
+    pixels, hectares, by_tile = np.zeros(shape, np.int64), np.zeros(shape), []
+    for task, (counts, sizes) in zip(tasks, run_all(tasks, start_pool, "count"), strict=True):
+        pixels[[0, *task.zones]] += counts.reshape(-1, *shape[1:])
+        hectares[[0, *task.zones]] += sizes.reshape(-1, *shape[1:])
+        by_tile.append((task, counts))
+    return Tally(map, area, ground, pixels, hectares, by_tile)
+
+
+def run_all(tasks: Sequence[Task], start_pool: "StartPool", label: str) -> list[Any]:
+    """The results in order. A count with a tile missing is worthless, so a failure ends it."""
+    results = {}
+    with start_pool() as pool:
+        for task, result in run_tasks(pool, tasks, label):
+            if isinstance(result, Failure):
+                raise (InputError if result.bad_input else CropcubeError)(result.message)
+            results[id(task)] = result
+    return [results[id(task)] for task in tasks]
+
+
+def _pieces(
+    area: Area, tiles: list[Window]
+) -> Iterator[tuple[Window, BaseGeometry | None, dict[int, BaseGeometry]]]:
+    zones = shapely.STRtree(list(area.zones.values()))
+    shapely.prepare(area.boundary)
+    for tile in tiles:
+        box = outline(tile)
+        if not area.boundary.intersects(box):
+            continue
+        # A pixel's margin keeps the cut edges away from every centre that is tested.
+        rectangle = (tile.left - 1, tile.top - 1, tile.right + 1, tile.bottom + 1)
+        numbers = np.sort(zones.query(box))
+        cut = shapely.clip_by_rect(zones.geometries[numbers], *rectangle)
+        here = {int(n) + 1: part for n, part in zip(numbers, cut, strict=True) if part.area}
+        if area.boundary.covers(box):
+            yield tile, None, here
+        else:
+            yield tile, polygons_of(shapely.clip_by_rect(area.boundary, *rectangle)), here

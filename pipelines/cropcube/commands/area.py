@@ -1,0 +1,52 @@
+"""`cropcube area`: the area of each class, by zone."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from cropcube.areas.measuring import counted
+from cropcube.areas.tally import tally
+from cropcube.commands.assess import against_file
+from cropcube.commands.map_options import Classes, FieldOptions, open_map, table_path, zoned
+from cropcube.commands.options import path_list
+from cropcube.engines.runner import thread_pool
+from cropcube.errors import InputError, as_input_error
+from cropcube.results.maps import AreaResult, in_unit
+from cropcube.tables.units import unit_named
+
+
+@as_input_error()
+def area(
+    map: str | Path,
+    *,
+    reference: str | Path | None = None,
+    classes: Classes = None,
+    zones: str | Path | None = None,
+    zone_field: str | None = None,
+    where: str | None = None,
+    unit: str = "ha",
+    out: str | Path | None = None,
+    encoding: str = "utf-8",
+    **field: Unpack[FieldOptions],
+) -> AreaResult:
+    """Count true ground area and, with a labelled sample as `reference`, estimate it without bias.
+
+    `classes` explains the codes of a raster that cropcube did not make, such as CDL. `unit` is ha,
+    acre or mu. `out` is a table to write. Raises InputError.
+    """
+    opened, unit, table = open_map(map, classes), unit_named(unit), table_path(out)
+    if opened.grid.crs is None:
+        raise InputError(f"{opened.path} has no CRS, so its pixels have no area; save it with one")
+    ground = zoned(opened, zones, zone_field, where, encoding)
+    if reference:
+        result = against_file(opened, ground, path_list(reference)[0], encoding, field, classes)
+    elif given := [name for name, value in field.items() if value]:
+        raise InputError(f"the option {given[0]} is about a reference; give one")
+    else:
+        result = counted(tally(opened, ground, thread_pool))
+    if table:
+        from cropcube.areas.sheets import write_areas
+
+        write_areas(table, replace(result, unit=unit))
+    areas = in_unit(result.hectares, unit)
+    return AreaResult(result.title, result.path, unit, areas, result.notes, table)

@@ -1,0 +1,59 @@
+"""The arguments that the commands which measure a map share."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+import shapely
+
+from cropcube.areas.class_map import ClassMap
+from cropcube.areas.zones import area_of
+from cropcube.commands.label_codes import scheme_for
+from cropcube.commands.options import class_scheme, path_list
+from cropcube.errors import InputError
+from cropcube.reading.datasets import open_dataset
+from cropcube.space.area import Area
+from cropcube.store.cog import MapTags, read_map_header
+
+Classes = str | Mapping[str, Sequence[int]] | None
+
+
+class FieldOptions(TypedDict, total=False):
+    """The options of `read_field_data`, and the sample's design."""
+
+    label: str | None
+    datum: str | None
+    crs: str | None
+    layer: str | None
+    design: str | Path | None
+
+
+def open_map(map: str | Path, classes: Classes, *, is_coded: bool = True) -> ClassMap:
+    """A cropcube map, or any raster whose codes `classes` explains. Raises InputError."""
+    (path,) = path_list(map)
+    grid, tags = read_map_header(path)
+    with open_dataset(str(path)) as dataset:
+        if dataset.count != 1 or dataset.descriptions[0] == "confidence":
+            raise InputError(f"{path} is not one band of classes; give a class raster")
+    if tags:
+        return ClassMap(path, grid, tags)
+    if not classes:
+        raise InputError(f"{path} does not name its classes; give --classes, such as cdl-corn-soy")
+    scheme = scheme_for([path], class_scheme(classes)) if is_coded else class_scheme(classes)
+    return ClassMap(path, grid, MapTags(scheme, shapely.Polygon()), is_coded)
+
+
+def zoned(
+    map: ClassMap, zones: str | Path | None, field: str | None, where: str | None, encoding: str
+) -> Area:
+    return area_of(map, path_list(zones)[0] if zones else None, field, where, encoding)
+
+
+def table_path(out: str | Path | None) -> Path | None:
+    """Checked before the work, so that none is lost to a wrong name."""
+    if out is None:
+        return None
+    from cropcube.areas.sheets import check_out
+
+    check_out(path := path_list(out)[0])
+    return path

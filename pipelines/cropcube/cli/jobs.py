@@ -10,6 +10,8 @@ from cropcube.cli.options import Json, emit
 
 app = Typer()
 
+_TEMPLATES = "county, corn-belt, heihe, heilongjiang, conus, ningxia-yield or us-soy-yield."
+
 Job = Annotated[Path, Argument(help="The job file.")]
 Refresh = Annotated[bool, Option("--refresh", help="Search the catalogs again.")]
 
@@ -25,7 +27,7 @@ def demo(
 
 @app.command()
 def init(
-    template: Annotated[str, Argument(help="county, corn-belt, heihe, heilongjiang or conus.")],
+    template: Annotated[str, Argument(help=_TEMPLATES)],
     path: Annotated[Path | None, Argument(help="The file to write; TEMPLATE.toml.")] = None,
     as_json: Json = False,
 ) -> None:

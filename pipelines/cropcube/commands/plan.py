@@ -1,6 +1,7 @@
 """`cropcube plan`: what a job would read and write, without reading a pixel."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ import shapely
 from numpy.typing import NDArray
 
 from cropcube.errors import as_input_error
+from cropcube.histograms import steps as zonal
+from cropcube.histograms.estimate import estimate_seasons
+from cropcube.histograms.plan import plan_histograms
 from cropcube.job.load import load_job
 from cropcube.job.sites import SiteYear
 from cropcube.reading.sampler import passes_of
@@ -27,16 +31,20 @@ _SMALLEST_GAP = 0.005
 @as_input_error()
 def plan(job: str | Path, *, refresh: bool = False) -> PlanResult:
     """Search, check the job as a run would, and estimate its cost. Nothing is written."""
-    planned = plan_job(
-        load_job(job), lambda query, folder: SceneList.find(query, folder, refresh=refresh)
-    )
+    find = partial(SceneList.find, refresh=refresh)
+    planned = plan_job(load_job(job), find)
     planned.check()
+    counting = plan_histograms(planned, find)
+    warnings = zonal.check(counting) if counting else ()
+    stacks = [_estimate(site.unit, stack) for site in planned.sites for stack in site.stacks]
     return PlanResult(
         planned.job.name,
         planned.output,
-        [_estimate(site.unit, stack) for site in planned.sites for stack in site.stacks],
+        stacks + (estimate_seasons(counting) if counting else []),
         {name: [s.unit.title for s in planned.trained_sites(name)] for name in planned.job.models},
         [site.unit.title for site in planned.mapped_sites],
+        len(counting.zones) if counting else 0,
+        list(warnings),
     )
 
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from cropcube.engines.runner import Pool
 from cropcube.errors import as_input_error
+from cropcube.histograms import steps as zonal
+from cropcube.histograms.plan import plan_histograms
 from cropcube.job.load import load_job
 from cropcube.job.schema import MapTable
 from cropcube.progress import say
@@ -21,7 +23,7 @@ from cropcube.steps import finishing
 from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan, plan_job
 from cropcube.steps.publishing import CATALOG, publish
-from cropcube.steps.scaling import check_scale, probe
+from cropcube.learning.scaling import check_scale, probe
 from cropcube.steps.scenes import SceneList
 from cropcube.steps.tiled import StartPool, fill
 from cropcube.store.files import replace_folder, scratch
@@ -42,8 +44,11 @@ def run(
     `refresh` searches the catalogs again. Raises InputError, or CropcubeError if tiles failed for
     another reason. Finished tiles are kept either way.
     """
-    plan = plan_job(load_job(job), partial(SceneList.find, refresh=refresh))
+    find = partial(SceneList.find, refresh=refresh)
+    plan = plan_job(load_job(job), find)
     plan.check()
+    if counting := plan_histograms(plan, find):
+        zonal.check(counting)
     compute = plan.job.compute
 
     def start_dask() -> AbstractContextManager[Pool]:
@@ -56,8 +61,10 @@ def run(
 
         return ray_pool(ray, compute.actors)
 
-    with claim(plan.output, _result_paths(plan)):
-        for scene_list in plan.scene_lists:
+    scene_lists = plan.scene_lists + (counting.scene_lists if counting else [])
+    paths = [*_result_paths(plan), *(zonal.result_paths(counting) if counting else ())]
+    with claim(plan.output, paths):
+        for scene_list in scene_lists:
             scene_list.save()
         steps = [*_stacks(plan, "cube", start_dask), *_stacks(plan, "composite", start_dask)]
         steps += [_train(plan, name) for name in plan.job.models]
@@ -69,8 +76,9 @@ def run(
             for step, folder, result in _maps(plan, plan.job.map, used, start_ray, start_dask):
                 steps.append(step)
                 maps[folder] = result
-        publish(plan, list(models.values()), used, maps)
-        return _report(plan, steps, used, list(maps.values()))
+        by_zone = zonal.run(counting, start_dask) if counting else zonal.Outcome()
+        publish(plan, list(models.values()), used, maps, by_zone.items)
+        return _report(plan, steps, used, list(maps.values()), by_zone, scene_lists)
 
 
 def _stacks(plan: JobPlan, step: str, start_dask: StartPool) -> Iterator[StepResult]:
@@ -127,7 +135,12 @@ def _maps(
 
 
 def _report(
-    plan: JobPlan, steps: list[StepResult], model: Model | None, maps: list[MapResult]
+    plan: JobPlan,
+    steps: list[StepResult],
+    model: Model | None,
+    maps: list[MapResult],
+    by_zone: zonal.Outcome,
+    scene_lists: list[SceneList],
 ) -> RunResult:
     pooled = None
     if model and (matrices := [each.accuracy["confusion"] for each in maps if each.accuracy]):
@@ -136,9 +149,17 @@ def _report(
         ).to_json()
     job, output = plan.job, plan.output
     result = RunResult(
-        job.name, job.description, output / CATALOG, output / REPORT, steps, maps, pooled
+        job.name,
+        job.description,
+        output / CATALOG,
+        output / REPORT,
+        steps + by_zone.steps,
+        maps,
+        pooled,
+        by_zone.histograms,
+        by_zone.yields,
     )
-    excluded = sorted({id for each in plan.scene_lists for id in each.query.exclude})
+    excluded = sorted({id for each in scene_lists for id in each.query.exclude})
     write_report(result, model.spec if model else None, excluded)
     return result
 

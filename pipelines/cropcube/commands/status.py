@@ -4,6 +4,8 @@ from datetime import date
 from pathlib import Path
 
 from cropcube.errors import as_input_error
+from cropcube.histograms import steps as zonal
+from cropcube.histograms.plan import plan_histograms
 from cropcube.job.load import load_job
 from cropcube.results.jobs import StatusResult, StepStatus
 from cropcube.space.grid import shape_of
@@ -40,6 +42,8 @@ def status(job: str | Path) -> StatusResult:
                 tiles = cut_into_tiles(area.boundary, shape_of(area.grid), side)
                 steps.append(StepStatus("map", title, 0, 0, len(tiles)))
             steps.append(_of_one("assess", title, bool(output and finished(site, output))))
+    if counting := plan_histograms(plan, _saved):
+        steps += list(zonal.status(counting, steps))
     complete = not any(step.left or step.failed for step in steps)
     return StatusResult(plan.job.name, complete and (plan.output / CATALOG).exists(), steps)
 

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ValidationError
 from cropcube.errors import InputError
 from cropcube.job import schema
 from cropcube.job.assess import AssessTable
+from cropcube.job.histograms import MaskTable
+from cropcube.yields.job import YieldTable
 from cropcube_catalog.products.profile import Product
 
 _TABLES: dict[str, type[BaseModel]] = {
@@ -22,6 +24,9 @@ _TABLES: dict[str, type[BaseModel]] = {
     "labels": schema.LabelsTable,
     "map": schema.MapTable,
     "assess": AssessTable,
+    "histograms": schema.HistogramsTable,
+    "mask": MaskTable,
+    "yield": YieldTable,
     "compute": schema.ComputeTable,
 }
 # Tables whose keys are the user's own names, with the table that stands under each.
@@ -32,6 +37,7 @@ _NAMED: dict[str, type[BaseModel] | None] = {
     "classes": None,
     "bands": None,
     "qualities": None,
+    "ranges": None,
 }
 
 
@@ -70,12 +76,12 @@ def explain(error: ValidationError) -> str:
 def _unknown_key(place: list[str]) -> str:
     *tables, key = place
     table: type[BaseModel] | None = schema.Job
-    if tables == ["cube", "products"]:
+    if tables in (["cube", "products"], ["histograms", "products"]):
         table = schema.ImageryTable
     elif tables:
         table = _NAMED.get(tables[-2]) if len(tables) > 1 and tables[-2] in _NAMED else None
         table = table or _TABLES.get(tables[-1])
-    known = list(table.model_fields) if table else []
+    known = [field.alias or name for name, field in table.model_fields.items()] if table else []
     message = f"unknown key {key!r}" + (f" in [{'.'.join(tables)}]" if tables else "")
     if close := difflib.get_close_matches(key, known, n=1, cutoff=0.7):
         return f"{message}; did you mean {close[0]!r}?"

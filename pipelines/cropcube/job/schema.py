@@ -11,6 +11,7 @@ from pydantic import (
 )
 
 from cropcube.job.assess import AssessTable
+from cropcube.job.histograms import DayNumber, Mask, Range
 from cropcube.job.periods import Season, parse_season
 from cropcube.job.values import (
     Box,
@@ -29,10 +30,20 @@ from cropcube.job.values import (
     located,
     lower,
 )
+from cropcube.yields.job import YieldTable
 from cropcube_catalog.products.profile import Product
 
 MAX_PERIODS = 366
-_TAKEN_NAMES = ("models", "stac", "catalog.json", "report.html")
+_TAKEN_NAMES = (
+    "models",
+    "stac",
+    "yield",
+    "catalog.json",
+    "report.html",
+    "histograms.zarr",
+    "zones.parquet",
+)
+_MODIS = ("modis-09a1", "modis-13a1", "modis-11a2", "modis-15a2h")
 
 
 class LabelsTable(Table):
@@ -60,6 +71,7 @@ class AreaTable(Table):
     layer: str | None = None
     where: str | None = None
     zone_field: str | None = None
+    encoding: str = "utf-8"  # of a shapefile that does not name its own
     bbox: Box | None = None
     bounds: Box | None = None
     crs: Annotated[str, BeforeValidator(crs_code)] | None = None
@@ -149,6 +161,35 @@ class CubeTable(StackTable):
         return parse_season([(self.start, self.end)]) if self.start and self.end else None
 
 
+class HistogramsTable(Table):
+    sites: Texts = ()
+    years: Years | None = None
+    products: Annotated[tuple[Imagery, ...], BeforeValidator(listed), Field(min_length=1)] = Field(
+        default_factory=lambda: tuple(ImageryTable(product=name) for name in _MODIS)
+    )
+    start: DayNumber = 97
+    end: DayNumber = 297  # the last step is the one that holds this day
+    step: int = Field(8, ge=1, le=MAX_PERIODS)
+    bins: int = Field(32, ge=2, le=250)
+    ranges: dict[Word, Range] = Field(default_factory=dict)
+    fill_gaps: int | None = Field(None, ge=0, le=16, strict=True)
+    source: Annotated[Literal["imagery", "cube"], BeforeValidator(lower)] = "imagery"
+    grid: Annotated[Literal["native", "area"], BeforeValidator(lower)] = "native"
+    mask: Mask | None = None
+    name_field: str | None = None
+
+    @model_validator(mode="after")
+    def _is_a_season(self) -> Self:
+        if not 0 <= self.end - self.start < MAX_PERIODS:
+            raise ValueError(
+                "end must follow start within a year; "
+                'a start in the year before is written as "prev 10-01"'
+            )
+        if self.source == "cube" and "products" in self.model_fields_set:
+            raise ValueError('with source = "cube" the products are those of [cube]; remove these')
+        return self
+
+
 class ModelTable(Table):
     sites: Texts = ()
     years: Years | None = None
@@ -175,6 +216,7 @@ class Job(Table):
     description: str = ""
     years: Years | None = None
     output: Location
+    publish: Location | None = None  # a catalog shared between jobs
     area: AreaTable | None = None
     sites: dict[Name, SiteTable] = Field(default_factory=dict)
     imagery: ImageryTable = Field(default_factory=ImageryTable)
@@ -185,7 +227,14 @@ class Job(Table):
     models: dict[Name, ModelTable] = Field(default_factory=dict)
     map: MapTable | None = None
     assess: AssessTable = Field(default_factory=AssessTable)
+    histograms: HistogramsTable | None = None
+    yields: YieldTable | None = Field(None, alias="yield")
     compute: ComputeTable = Field(default_factory=ComputeTable)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _yield_needs_histograms(cls, tables: Any) -> Any:
+        return {"histograms": {}, **tables} if "yield" in tables else tables
 
     @field_validator("map")
     @classmethod
@@ -203,16 +252,18 @@ class Job(Table):
     def _tables_agree(self) -> Self:
         if (self.area is None) == (not self.sites):
             raise ValueError("give either [area] or some [sites.NAME]")
-        if not (self.composite or self.cube or self.models or self.map):
+        if not (self.composite or self.cube or self.models or self.map or self.histograms):
             raise ValueError(
-                "there is nothing to do; add [composite], [cube], [models.NAME] or [map]"
+                "there is nothing to do; add [composite], [cube], [models.NAME], [map], "
+                "[histograms] or [yield]"
             )
         if "://" in self.output:
             raise ValueError(f"output must be a folder on a disk, not {self.output}")
         if not self.years and not (self.sites and all(s.years for s in self.sites.values())):
             raise ValueError("years is missing; write for example years = [2021]")
-        if self.composite and self.composite.source == "cube" and not self.cube:
-            raise ValueError('[composite] has source = "cube", but there is no [cube]')
+        for title, table in (("composite", self.composite), ("histograms", self.histograms)):
+            if table and table.source == "cube" and not self.cube:
+                raise ValueError(f'[{title}] has source = "cube", but there is no [cube]')
         for names in (self.sites, self.models):
             if len({name.casefold() for name in names}) < len(names):
                 raise ValueError(f"{', '.join(names)}: names must differ by more than letter case")

@@ -36,9 +36,11 @@ class SiteYear:
 
 
 def cube_imagery(job: Job) -> list[ImageryTable]:
-    """The cube's products. Where to look and whom to pay carry over from [imagery]."""
-    if job.cube is None or not job.cube.products:
-        return [job.imagery] if job.cube else []
+    return with_imagery(job, job.cube.products) or [job.imagery] if job.cube else []
+
+
+def with_imagery(job: Job, products: Sequence[ImageryTable]) -> list[ImageryTable]:
+    """A step's own products. Where to look and whom to pay carry over from [imagery]."""
     shared = {"catalog", "requester_pays", "exclude"}
     return [
         (
@@ -46,7 +48,7 @@ def cube_imagery(job: Job) -> list[ImageryTable]:
             if own.product == job.imagery.product
             else ImageryTable.model_construct(**job.imagery.model_dump(include=shared))
         ).model_copy(update=own.model_dump(exclude_unset=True))
-        for own in job.cube.products
+        for own in products
     ]
 
 
@@ -54,6 +56,8 @@ def site_years(job: Job) -> list[SiteYear]:
     """Reads the boundaries and chooses the grids. Raises InputError."""
     tables = [(None, job.area)] if job.area else job.sites.items()
     imagery = cube_imagery(job) or [job.imagery]
+    if job.histograms and not (job.cube or job.composite or job.models or job.map):
+        imagery = list(job.histograms.products)
     resolution = min(product_named(table.product, job.products).resolution for table in imagery)
     found = []
     for name, table in tables:
@@ -108,20 +112,26 @@ def lay_out(table: AreaTable, metres: float, margin: int = MARGIN) -> Area:
         resolution = _resolution(table, table.crs, metres)
         area = Area.of_grid(grids.exact_grid(table.bounds, table.crs, resolution))
     else:
-        if table.bbox:
-            check_lonlat(table.bbox, "bbox")
-            boundary = Boundary(shapely.box(*table.bbox), grids.LONLAT, {})
-        else:
-            boundary = read_boundary(
-                Path(str(table.boundary)),
-                layer=table.layer,
-                where=table.where,
-                zone_field=table.zone_field,
-            )
+        boundary = boundary_of(table)
         hull = boundary.geometry.convex_hull
         crs = table.crs or grids.default_crs(grids.reproject(hull, boundary.crs, grids.LONLAT))
         area = Area.of_boundary(boundary, crs, _resolution(table, crs, metres), margin)
     return area.sampled(table.sample) if table.sample else area
+
+
+def boundary_of(table: AreaTable) -> Boundary:
+    if table.bounds and table.crs:
+        return Boundary(shapely.box(*table.bounds), table.crs, {})
+    if table.bbox:
+        check_lonlat(table.bbox, "bbox")
+        return Boundary(shapely.box(*table.bbox), grids.LONLAT, {})
+    return read_boundary(
+        Path(str(table.boundary)),
+        layer=table.layer,
+        where=table.where,
+        zone_field=table.zone_field,
+        encoding=table.encoding,
+    )
 
 
 def _resolution(table: AreaTable, crs: str, metres: float) -> float:

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cropcube.results import Json
+from cropcube.results.histograms import HistogramResult
 from cropcube.results.maps import MapResult
+from cropcube.yields.job import YieldOutcome
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class RunResult:
     steps: list[StepResult]
     maps: list[MapResult]
     accuracy: Json | None
+    histograms: HistogramResult | None
+    yields: YieldOutcome | None
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,8 @@ class PlanResult:
     stacks: list[StackEstimate]
     models: dict[str, list[str]]  # the sites and years that each is trained on
     maps: list[str]
+    zones: int  # that get histograms
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

@@ -8,5 +8,6 @@ from cropcube.simulate.labels import write_labels
 from cropcube.simulate.landsat import simulate_landsat
 from cropcube.simulate.modis import simulate_modis
 from cropcube.simulate.region import Region
+from cropcube.simulate.yields import simulate_yields
 
-__all__ = ["Region", "simulate_landsat", "simulate_modis", "write_labels"]
+__all__ = ["Region", "simulate_landsat", "simulate_modis", "simulate_yields", "write_labels"]

@@ -67,6 +67,12 @@ def pack_traits(
     return np.asarray(np.ravel_multi_index(levels, _LEVELS))
 
 
+def traits_of(kinds: NDArray[np.uint16]) -> list[Coordinates]:
+    """Sowing date, vigour, variety and soil, each from 0 to 1."""
+    levels = np.unravel_index(kinds % TRAITS, _LEVELS)
+    return [level / (n - 1) for level, n in zip(levels, _LEVELS, strict=True)]
+
+
 def first_kind(cover: Cover) -> int:
     return COVERS.index(cover) * TRAITS
 

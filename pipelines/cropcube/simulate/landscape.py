@@ -82,9 +82,13 @@ def _fields(region: Region, year: int, rows: Integers, columns: Integers) -> Kin
     # Weather is shared by a district, which gives each district good and bad years.
     x, y = (2 * region.field_size * index / 40_000 for index in (columns, rows))
     weather = 0.5 + 0.49 * relief(f"weather {year}", region.seed, x, y)
+    vigour = 0.6 * draw("vigour", *field, year) + 0.4 * weather
+    if region.drought:
+        water = 0.5 + 0.5 * relief("light soil", region.seed, 9 * x, 9 * y)
+        vigour = np.where(water < region.drought * (1 - weather), 0.2 * vigour, vigour)
     traits = covers.pack_traits(
         sowing=draw("sowing", *field, year),
-        vigour=0.6 * draw("vigour", *field, year) + 0.4 * weather,
+        vigour=vigour,
         variety=draw("variety", *field, year),
         soil=draw("soil", *field),
     )

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from itertools import product as combinations
 from pathlib import Path
@@ -19,6 +19,7 @@ from cropcube.simulate.raster import Raster
 from cropcube.simulate.region import Region
 from cropcube.simulate.sky import CLOUD_REFLECTANCE, Sky, cloud_shares
 from cropcube.space.grid import LONLAT, transformer
+from cropcube_catalog.products import product_named
 
 _SINUSOIDAL = (
     'PROJCS["unnamed",GEOGCS["Unknown datum based upon the custom spheroid",'
@@ -70,6 +71,7 @@ def simulate_modis(
     size: int | None = None,
     cloud: float = 0.15,
     seed: int = 0,
+    lean: bool = False,
 ) -> Path:
     """Write a MODIS archive and return the path of its ItemCollection.
 
@@ -82,6 +84,7 @@ def simulate_modis(
             to an even number. With None it is just enough to cover the region.
         cloud: The mean share of pixels flagged as cloud, next to cloud or shadow.
         seed: Chooses the clouds and noise. `Region.seed` chooses the landscape.
+        lean: Writes only the layers that cropcube reads.
     """
     if unknown := sorted(set(products) - set(PRODUCTS)):
         raise ValueError(f"Cannot simulate {', '.join(unknown)}; choose from {', '.join(PRODUCTS)}")
@@ -93,9 +96,16 @@ def simulate_modis(
             tiles[tile][region] = part
     items: list[Json] = []
     for (tile, parts), year, name in combinations(tiles.items(), years, products):
-        starts = _periods(PRODUCTS[name], year, season)
-        items += _write_series(folder, name, tile, parts, starts, cloud, seed)
+        product = _lean(name) if lean else PRODUCTS[name]
+        starts = _periods(product, year, season)
+        items += _write_series(folder, name, product, tile, parts, starts, cloud, seed)
     return write_items(folder, items)
+
+
+def _lean(name: str) -> Product:
+    profile, product = product_named(f"modis-{name}"), PRODUCTS[name]
+    keys = {profile.asset_keys(layer, "")[0] for layer in profile.layers(profile.default_bands)}
+    return replace(product, layers={key: at for key, at in product.layers.items() if key in keys})
 
 
 def _window(region: Region, size: int | None) -> _Window:
@@ -131,6 +141,7 @@ def _periods(product: Product, year: int, season: tuple[str, str]) -> list[date]
 def _write_series(
     folder: Path,
     name: str,
+    product: Product,
     tile: tuple[int, int],
     parts: dict[Region, _Window],
     starts: list[date],
@@ -139,7 +150,7 @@ def _write_series(
 ) -> Iterator[Json]:
     if not starts:
         return
-    product, year, windows = PRODUCTS[name], starts[0].year, parts.values()
+    year, windows = starts[0].year, parts.values()
     whole = _Window(
         top=min(window.top for window in windows),
         bottom=max(window.bottom for window in windows),
@@ -159,11 +170,11 @@ def _write_series(
             rng = generator(seed, name, tile, start, region.name)
             day = start.timetuple().tm_yday + product.days / 2 - region.season_shift
             view = _view(rng, grounds[region], Sky.draw(rng, rasters[region], share), day)
-            for key, values in product.measure(view).items():
-                scale = product.layers[key].scale
-                stored = np.rint(values / scale) if scale else values
+            measured = product.measure(view)
+            for key, layer in product.layers.items():
+                stored = np.rint(measured[key] / layer.scale) if layer.scale else measured[key]
                 layers[key][part.within(whole, product.coarseness)] = stored
-        entry = _item(name, tile, start, raster)
+        entry = _item(name, product, tile, start, raster)
         for key, pixels in layers.items():
             path = folder / entry["assets"][key]["href"]
             raster.write(path, pixels, nodata=product.layers[key].fill, block=512)
@@ -183,8 +194,8 @@ def _view(rng: np.random.Generator, ground: Ground, sky: Sky, day: float) -> Vie
     return View(reflectance, sky, ground.water, warmth)
 
 
-def _item(name: str, tile: tuple[int, int], start: date, raster: Raster) -> Json:
-    product, (h, v) = PRODUCTS[name], tile
+def _item(name: str, product: Product, tile: tuple[int, int], start: date, raster: Raster) -> Json:
+    h, v = tile
     short_name, end = product.prefix + name, start + timedelta(product.days - 1)
     item_id = f"{short_name}.A{start:%Y%j}.h{h:02d}v{v:02d}.061.{end + timedelta(2):%Y%j}034638"
     assets = {

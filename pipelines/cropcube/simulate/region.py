@@ -38,6 +38,7 @@ class Region:
         field_size: The side of a typical field, in metres.
         season_shift: Days by which every crop is later than in the US Corn Belt.
         seed: Chooses another landscape for the same place.
+        drought: From 0 to 1: how far crops wilt on patches of light soil.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Region:
     field_size: float = 800
     season_shift: int = 0
     seed: int = 0
+    drought: float = 0
 
     def __post_init__(self) -> None:
         if not (abs(self.lon) < 180 and abs(self.lat) <= 80):

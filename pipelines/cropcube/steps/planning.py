@@ -18,11 +18,12 @@ from cropcube.steps.observations import FromCube, FromScenes, Observations
 from cropcube.steps.scenes import SceneList, query_for
 from cropcube.steps.stack import StackTask, name_layers, plan_stack
 from cropcube.steps.tiled import TiledOutput
-from cropcube.steps.training import Training, sources_of
+from cropcube.learning.training import Training, sources_of
 from cropcube_catalog.access import access_for
 from cropcube_catalog.products import product_named
 from cropcube_catalog.search.query import Query
-from cropcube_models.spec import Inputs, match_inputs, read_spec
+from cropcube_models.inputs import Inputs, match_inputs
+from cropcube_models.spec import read_spec
 from cropcube_models.training.settings import TrainSettings
 
 FindScenes = Callable[[Query, Path], SceneList]
@@ -226,21 +227,10 @@ def _from_cube(cube: Stack, job: Job, unit: SiteYear) -> tuple[SceneList, FromCu
         raise InputError(f"the composite's periods span {needed}, but the cube only {held}")
     found, layer = (named or layers)[0]
     slots = [
-        [n for n, slot in enumerate(unit.slots) if _falls_in(slot, period, found)]
+        [n for n, slot in enumerate(unit.slots) if found.falls_in(slot, period)]
         for period in unit.periods
     ]
     store = cube.output.store
     filled = layer.filled if layer.filled in store.layout.variables else None
     source = FromCube(store, found.query.product, layer.variables, slots, filled, cube.output)
     return found, source
-
-
-def _falls_in(slot: Period, period: Period, found: SceneList) -> bool:
-    """Whether a slot's scenes are of a period. Merged scenes cannot be told apart again."""
-    inside = {scene.day in period for scene in found.within([slot])}
-    if len(inside) > 1:
-        raise InputError(
-            f"the cube's slot {slot} holds scenes from both sides of an edge of the period "
-            f"{period}; move the periods to the edges of slots, or use a shorter step"
-        )
-    return True in inside

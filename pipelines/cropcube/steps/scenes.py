@@ -103,6 +103,16 @@ class SceneList:
     def within(self, periods: Sequence[Period]) -> list[Scene]:
         return [scene for scene in self.scenes if any(scene.day in period for period in periods)]
 
+    def falls_in(self, slot: Period, period: Period) -> bool:
+        """Whether a cube slot's scenes are of a period. Merged ones cannot be told apart again."""
+        inside = {scene.day in period for scene in self.within([slot])}
+        if len(inside) > 1:
+            raise InputError(
+                f"the cube's slot {slot} holds scenes from both sides of an edge of the period "
+                f"{period}; move the periods to the edges of slots, or use a shorter step"
+            )
+        return True in inside
+
     def empty(self, periods: Sequence[Period]) -> list[Period]:
         """The periods that have no scene at all."""
         days = {scene.day for scene in self.scenes}

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from cropcube.cli.tables import console, say, show, table
 from cropcube.cli.tables.areas import headline
+from cropcube.cli.tables.histograms import show_histograms, show_yields
 from cropcube.results.jobs import DemoResult, InitResult, PlanResult, RunResult, StatusResult
 
 _GAPS_SHOWN = 12
@@ -27,6 +28,12 @@ def _run(result: RunResult) -> None:
         show(each)
     if result.accuracy and len(result.maps) > 1:
         say(f"All maps: {headline(result.accuracy)}")
+    if result.histograms:
+        show_histograms(result.histograms)
+    if result.yields:
+        show_yields(result.yields)
+    if result.histograms:
+        say(f"Counts:  {result.histograms.path}")
     for each in result.maps:
         say(f"Map:     {each.path}")
     say(f"Catalog: {result.catalog}\nReport:  {result.report}")
@@ -88,6 +95,10 @@ def _plan(result: PlanResult) -> None:
         say(f"Train {name} on: {', '.join(sites)}")
     if result.maps:
         say(f"Map: {', '.join(result.maps)}")
+    if result.zones:
+        say(f"Zones with histograms: {result.zones:,}")
+    for warning in result.warnings:
+        say(warning)
     say(f"Output: {result.output}")
 
 

@@ -1,0 +1,117 @@
+"""A site's zones on the grid that they are counted on, and that grid's tiles."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+from shapely.geometry.base import BaseGeometry
+
+from cropcube.errors import InputError
+from cropcube.job.schema import AreaTable
+from cropcube.job.sites import boundary_of
+from cropcube.space import grid as grids
+from cropcube.space.area import Area
+from cropcube.space.boundary import _zone_code, read_features
+from cropcube.space.masks import outline
+from cropcube.space.windows import Window
+from cropcube.store.files import fingerprint
+
+SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m +no_defs"
+_MODIS_TILE = 1111950.519667  # metres; a corner lies at the origin
+_MARGIN = 4  # pixels, so that searches can use a simplified outline
+# Vertices are multiples of this, in pixels. A shift by whole pixels is then exact, so a centre
+# on a border falls to the same side in every tile.
+_PRECISION = 2.0**-24
+
+Tiles = Mapping[Window, Mapping[str, BaseGeometry]]
+
+
+@dataclass(frozen=True)
+class Zoning:
+    """`tiles` has the zones in pixels that touch each tile. Of two that overlap, the last wins."""
+
+    area: Area
+    lonlat: Mapping[str, BaseGeometry]
+    names: Mapping[str, str]
+    tiles: Tiles
+
+    @cached_property
+    def marks(self) -> dict[Window, str]:
+        """What tells that a tile's zones have changed."""
+        return {
+            tile: fingerprint([(code, zone.wkb_hex) for code, zone in zones.items()])
+            for tile, zones in self.tiles.items()
+        }
+
+
+def zoning(
+    table: AreaTable,
+    own: Area,
+    title: str,
+    *,
+    modis_pixel: float | None,
+    tile: int,
+    name_field: str | None,
+) -> Zoning:
+    """On MODIS's lattice, or else on the site's `own` grid. An undivided site is zone `title`."""
+    boundary = boundary_of(table)
+    area = own
+    if modis_pixel:
+        area = Area.of_boundary(boundary, SINUSOIDAL, modis_pixel, _MARGIN)
+    lonlat = {
+        code: zone
+        if boundary.crs == grids.LONLAT
+        else grids.reproject(zone, boundary.crs, grids.LONLAT)
+        for code, zone in (boundary.zones or {title: boundary.geometry}).items()
+    }
+    zones = {
+        code: shapely.transform(zone, lambda xy: np.rint(xy / _PRECISION) * _PRECISION)
+        for code, zone in (area.zones or {title: area.boundary}).items()
+    }
+    windows = _windows(area.grid, tile, modis_pixel)
+    names = _names(table, name_field) if name_field else {}
+    return Zoning(replace(area, zones=zones), lonlat, names, _zones_by_tile(zones, list(windows)))
+
+
+def _windows(grid: GeoBox, side: int, modis_pixel: float | None) -> Iterator[Window]:
+    """On MODIS's lattice, tiles start at its files' corners, so that no block is decoded twice."""
+    cuts = []
+    for size, corner in ((grid.height, -grid.affine.f), (grid.width, grid.affine.c)):
+        places = np.arange(size)
+        if modis_pixel:
+            places = (places + round(corner / modis_pixel)) % round(_MODIS_TILE / modis_pixel)
+        cuts.append(sorted({0, size, *np.flatnonzero(places % side == 0).tolist()}))
+    for top, bottom in pairwise(cuts[0]):
+        for left, right in pairwise(cuts[1]):
+            yield Window(top, left, bottom, right)
+
+
+def _zones_by_tile(zones: Mapping[str, BaseGeometry], windows: Sequence[Window]) -> Tiles:
+    # Larger zones come first, so that one which is drawn over another, as a city, keeps its pixels.
+    codes = sorted(zones, key=lambda code: (-zones[code].area, code))
+    tree = shapely.STRtree([zones[code] for code in codes])
+    tiles = {}
+    for window in windows:
+        centres = outline(window).buffer(-0.25, join_style="mitre")
+        if found := sorted(tree.query(centres, predicate="intersects")):
+            tiles[window] = {codes[number]: zones[codes[number]] for number in found}
+    return tiles
+
+
+def _names(table: AreaTable, name_field: str) -> dict[str, str]:
+    if not (table.boundary and table.zone_field):
+        raise InputError("name_field needs a boundary file with a zone_field")
+    features = read_features(
+        Path(table.boundary), layer=table.layer, where=table.where, encoding=table.encoding
+    )
+    fields = {name.casefold(): column for name, column in features.fields.items()}
+    if name_field.casefold() not in fields:
+        there = ", ".join(features.fields)
+        raise InputError(f"{table.boundary} has no field {name_field!r}; it has {there}")
+    pairs = zip(fields[table.zone_field.casefold()], fields[name_field.casefold()], strict=True)
+    return {_zone_code(code): str(name) for code, name in pairs if name}

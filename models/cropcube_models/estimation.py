@@ -2,6 +2,10 @@
 
 These are the estimators of Stehman (2014). Where the strata are the map's classes they are those
 of Olofsson et al. (2014), with the finite population correction that the latter leave out.
+
+They give a stratum no variance if its points all agree, however few they are, so a rare crop that
+was missed in a large stratum gets far too narrow an interval. Where a single differing point would
+move the estimate out of its interval, the variance here is raised by that of one such point.
 """
 
 import math
@@ -27,14 +31,15 @@ class Estimate:
 
     value: float
     standard_error: float
+    is_widened: bool = False
 
     @property
     def margin(self) -> float | None:
-        """Half of the 95% interval. None if no point varies, which does not prove it exact."""
-        return Z95 * self.standard_error if self.standard_error > 1e-9 * self.value else None
+        """Half of the 95% interval."""
+        return None if math.isnan(self.standard_error) else Z95 * self.standard_error
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.standard_error * factor)
+        return Estimate(self.value * factor, self.standard_error * factor, self.is_widened)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +66,16 @@ class StratifiedSample:
         sizes = np.broadcast_to(self.sizes, self.stratum.shape)
         return np.asarray(sizes * self.areas[self.stratum] / self._sums(sizes)[self.stratum])
 
-    def ratio(self, part: NDArray[np.bool_], whole: NDArray[np.bool_]) -> Estimate:
-        """The share of the area where `whole` holds in which `part` holds too."""
+    def ratio(
+        self,
+        part: NDArray[np.bool_],
+        whole: NDArray[np.bool_],
+        reach: NDArray[np.bool_] | None = None,
+    ) -> Estimate:
+        """The share of the area where `whole` holds in which `part` holds too.
+
+        `reach` marks the points that another label would have put in `whole`, if there are any.
+        """
         if not whole.any():
             return Estimate(math.nan, math.nan)
         area = self.weights[whole].sum()
@@ -72,7 +85,14 @@ class StratifiedSample:
         squares = self._sums((self.weights * (residuals - means)) ** 2)
         n = self.counts
         factors = (1 - n / np.maximum(self.pixels, n + (n == 0))) * n / np.maximum(n - 1, 1)
-        return Estimate(float(share), float(np.sqrt(factors @ squares) / area))
+        variance, point = factors @ squares, self.areas / np.maximum(n, 1)
+        is_silent = (squares < 1e-12 * point**2) & (
+            self._sums(whole if reach is None else reach) > 0
+        )
+        unseen = (point**2 * factors)[is_silent].max(initial=0)
+        is_widened = bool(unseen > Z95**2 * variance)
+        error = np.sqrt(variance + unseen * is_widened) / area
+        return Estimate(float(share), float(error), is_widened)
 
     def _sums(self, values: NDArray[Any]) -> Floats:
         return np.asarray(np.bincount(self.stratum, values, len(self.pixels)), np.float64)
@@ -109,6 +129,8 @@ def sample_accuracy(
     for number, name in enumerate(names, 1):
         figures["classes"][name] |= {
             "users_margin": sample.ratio(is_right, mapped == number).margin,
-            "producers_margin": sample.ratio(is_right, counted & (reference == number)).margin,
+            "producers_margin": sample.ratio(
+                is_right, counted & (reference == number), counted
+            ).margin,
         }
     return figures

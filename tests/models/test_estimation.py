@@ -48,11 +48,12 @@ def test_the_worked_example_of_stehman_2014():
     values = a.value, c.value, accuracy["overall"], b["users"], b["producers"]
     assert values == pytest.approx((0.35, 0.20, 0.63, 0.574, 0.794), abs=0.0005)
     assert accuracy["proportions"][2][1] == pytest.approx(0.08)
-    errors = a.standard_error, c.standard_error, accuracy["overall_margin"] / Z95
-    assert (*errors, b["users_margin"] / Z95) == pytest.approx(
-        (0.082, 0.064, 0.085, 0.125), abs=5e-4
+    margins = a.margin, c.margin, accuracy["overall_margin"]
+    errors = np.array([*margins, b["users_margin"], b["producers_margin"]]) / Z95
+    # As the R package mapaccuracy gives them.
+    assert errors == pytest.approx(
+        [0.0822478, 0.0642798, 0.0846422, 0.1247822, 0.1165479], abs=1e-7
     )
-    assert b["producers_margin"] / Z95 == pytest.approx(0.114, abs=5e-4)
 
 
 def population(random, size=60_000):
@@ -94,7 +95,8 @@ def test_95_percent_intervals_cover_the_truth_93_to_97_percent_of_the_time(case)
 def test_a_sample_without_errors_gives_no_interval_of_zero_width():
     sample = StratifiedSample(np.repeat([0, 1], 20), np.array([900, 100]), np.array([9.0, 1.0]))
     share = class_shares(sample, np.repeat([1, 2], 20), 2)[0]
-    assert (share.value, share.margin) == (pytest.approx(0.9), None)
+    assert share.value == pytest.approx(0.9) and share.is_widened
+    assert share.standard_error == pytest.approx(0.9 / 20, rel=0.02)  # what one point stands for
 
 
 def test_the_allocation_meets_the_precision_with_no_points_to_spare():

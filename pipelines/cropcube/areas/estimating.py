@@ -10,7 +10,7 @@ from cropcube.areas import figures
 from cropcube.areas.labelled import Labelled
 from cropcube.areas.tally import Tally
 from cropcube.results import Json
-from cropcube.results.maps import NO_DATA, MapResult
+from cropcube.results.maps import MapResult
 from cropcube_models.estimation import (
     FEWEST_POINTS,
     StratifiedSample,
@@ -69,12 +69,11 @@ def estimated(result: MapResult, counts: Tally, labelled: Labelled) -> MapResult
     is_by_class = all(stratum.zone is None for stratum in design.strata)
     entries = [whole | {"points": len(reference)}]
     entries += [_of_zone(e, n, counts, points, is_by_class) for n, e in enumerate(zones, 1)]
-    if any(
-        size["estimate"] is not None and size["margin"] is None and name != NO_DATA
-        for entry in entries
-        for name, size in entry["classes"].items()
-    ):
-        notes.append("an estimate has no interval where the sample met no error in that class")
+    if any(size["is_widened"] for entry in entries for size in entry["classes"].values()):
+        notes.append(
+            "some intervals are widened, because a stratum showed no error in too few points to "
+            "rule one out; label more"
+        )
 
     # To drop these points from the areas too would leave their ground out of the sample, and the
     # areas do not rest on the map being right. Accuracy is that of the remaining ground.

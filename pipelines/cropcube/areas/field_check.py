@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
 from cropcube.areas.class_map import ClassMap
 from cropcube.reading.field_data import Shapes
@@ -20,6 +21,7 @@ _TILE = 512
 def checked(
     result: MapResult,
     map: ClassMap,
+    boundary: BaseGeometry,
     lonlat: Shapes,
     classes: NDArray[np.uint8],
     why: str = NO_SAMPLE,
@@ -38,10 +40,13 @@ def checked(
     places = shapely.get_coordinates(shapely.point_on_surface(shapes[~is_field]))
     cols, rows = np.floor(places).astype(np.int64).T
     mapped, is_seen = map.at(rows, cols), map.is_trained_on(rows, cols)
+    mapped *= shapely.intersects_xy(boundary, cols + 0.5, rows + 0.5)
     matrix = confusion(classes[~is_field] * ~is_seen, mapped, len(map.names))
     left_out = int((is_seen & (mapped > 0)).sum())
     if missed := int((mapped == 0).sum()):
-        notes.append(f"{missed:,} of {len(shapes):,} places are off the map or on unmapped land")
+        notes.append(
+            f"{missed:,} of {len(shapes):,} places are outside the area or on unmapped land"
+        )
 
     fields, labels = shapely.STRtree(shapes[is_field]), classes[is_field]
     tiles, trained_on = list(map.whole.tiles(_TILE, map.whole.shape)), map.trained_on
@@ -49,7 +54,8 @@ def checked(
         tile, box = tiles[number], outline(tiles[number])
         here = np.sort(fields.query(box))
         reference = np.insert(labels[here], 0, 0)[burn(list(fields.geometries[here]), tile)]
-        mapped, seen = map.read(tile), mask_of(polygons_of(trained_on.intersection(box)), tile)
+        mapped = map.read(tile) * mask_of(polygons_of(boundary.intersection(box)), tile)
+        seen = mask_of(polygons_of(trained_on.intersection(box)), tile)
         matrix += confusion(reference * ~seen, mapped, len(map.names))
         left_out += int((seen & (reference > 0) & (mapped > 0)).sum())
 

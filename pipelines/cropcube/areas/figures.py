@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cropcube.areas.tally import Tally
 from cropcube.results import Json
 from cropcube.results.maps import ESTIMATED, NO_DATA
-from cropcube_models.estimation import Estimate
+from cropcube_models.estimation import Z95, Estimate
 
 
 def by_zone(counts: Tally, values: NDArray[Any]) -> dict[str | None, NDArray[Any]]:
@@ -26,11 +26,12 @@ def by_name(names: Sequence[str], values: NDArray[Any]) -> dict[str, Any]:
 def counted(counts: Tally, note: str) -> list[Json]:
     """Entries with no estimates. `note` says why."""
     names, entries = counts.map.names, []
+    blank = {**dict.fromkeys(ESTIMATED), "is_widened": False}
     pixels = by_zone(counts, counts.pixels.sum(axis=2))
     for zone, hectares in by_zone(counts, counts.hectares.sum(axis=2)).items():
         sizes = by_name(names, hectares)
         classes = {
-            name: {"pixels": count, "counted": sizes[name], **dict.fromkeys(ESTIMATED)}
+            name: {"pixels": count, "counted": sizes[name], **blank}
             for name, count in by_name(names, pixels[zone]).items()
         }
         area = float(hectares.sum())
@@ -45,9 +46,8 @@ def with_estimates(entry: Json, shares: Sequence[Estimate], sampled: float) -> J
     classes[NO_DATA] = classes[NO_DATA] | {"estimate": rest}
     for name, share in zip(classes, shares, strict=False):
         area = share.times(sampled)
-        classes[name] = classes[name] | {"estimate": area.value}
-        if (margin := area.margin) is not None:
-            low, high = max(0.0, area.value - margin), min(sampled, area.value + margin)
-            values = (area.value, area.standard_error, margin, low, high)
-            classes[name] |= dict(zip(ESTIMATED, values, strict=True))
+        margin = Z95 * area.standard_error
+        low, high = max(0.0, area.value - margin), min(sampled, area.value + margin)
+        values = zip(ESTIMATED, (area.value, area.standard_error, margin, low, high), strict=True)
+        classes[name] = classes[name] | dict(values) | {"is_widened": area.is_widened}
     return entry | {"note": "", "classes": classes}

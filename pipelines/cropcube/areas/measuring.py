@@ -90,8 +90,9 @@ def against_field_data(
             notes.append("all figures are for the ground that was sampled")
         counts = tally(map, zones.with_zones(frame, area) if area.zones else frame, start_pool)
     else:
-        return checked(counted(tally(map, area, start_pool)), map, data.geometries, classes)
+        result = counted(tally(map, area, start_pool))
+        return checked(result, map, area.boundary, data.geometries, classes)
     result = replace(counted(counts), notes=[*notes, *sample.notes])
     if flaw := sample.flaw or sample.shortage():
-        return checked(result, map, data.geometries, classes, flaw)
+        return checked(result, map, counts.area.boundary, data.geometries, classes, flaw)
     return estimated(result, counts, sample)

@@ -77,7 +77,9 @@ def area(
     as_json: Json = False,
 ) -> None:
     """Give the area of each class, by zone."""
-    emit(cropcube.area(**_given(locals())), as_json, "areas")
+    from cropcube.commands.area import area
+
+    emit(area(**_given(locals())), as_json, "areas")
 
 
 @app.command()
@@ -101,7 +103,9 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Draw a stratified random sample of a map, for blind labelling."""
-    emit(cropcube.sample(**_given(locals())), as_json, "areas")
+    from cropcube.commands.sample import sample
+
+    emit(sample(**_given(locals())), as_json, "areas")
 
 
 @app.command()
@@ -117,7 +121,9 @@ def rotation(
     as_json: Json = False,
 ) -> None:
     """Give the area that went from each class to each class, by zone."""
-    emit(cropcube.rotation(**_given(locals())), as_json, "areas")
+    from cropcube.commands.rotation import rotation
+
+    emit(rotation(**_given(locals())), as_json, "areas")
 
 
 def _given(arguments: dict[str, Any]) -> dict[str, Any]:

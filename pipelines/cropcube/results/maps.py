@@ -31,6 +31,7 @@ class MapResult:
             pixels, counted    the pixel count and its ground area, which the map's errors bias
             estimate           the bias-adjusted area, or None
             standard_error, margin, low, high    of the estimate, or None
+            is_widened         whether they allow for errors that the sample was too small to meet
 
     `unit` is the one to show people: ha, acre or mu. `notes` qualify the figures, `warnings` the
     map itself. `tables` are files of areas, named from the map's folder unless absolute.

@@ -81,7 +81,7 @@ def read_boundary(
         features = read_features(path, layer=layer, where=where, encoding=encoding)
     shapes = shapely.make_valid(features.shapes, method="structure", keep_collapsed=False)
     for number in np.flatnonzero(~(shapely.area(shapes) > 0)):
-        values = [_zone_code(column[number]) for column in features.fields.values()]
+        values = [zone_code(column[number]) for column in features.fields.values()]
         if shapes[number] is not None or set(values) - {_NO_ZONE, ""}:  # not just an empty row
             raise InputError(
                 f"feature {number + 1} of {path} ({', '.join(values[:3])}) holds no polygon; "
@@ -101,7 +101,7 @@ def read_boundary(
         matches = [name for name in names if name.casefold() == zone_field.casefold()]
         if not matches:
             raise InputError(f"{path} has no field {zone_field!r}; it has {', '.join(names)}")
-        codes = np.array([_zone_code(value) for value in features.fields[matches[0]]])
+        codes = np.array([zone_code(value) for value in features.fields[matches[0]]])
         for code in np.unique(codes):
             zones[str(code)] = polygons_of(shapely.union_all(shapes[codes == code]))
     return Boundary(geometry, features.crs, zones)
@@ -117,7 +117,7 @@ def check_lonlat(bounds: tuple[float, float, float, float], what: str) -> None:
         raise InputError(f"{what} crosses the 180th meridian; make a site of each side")
 
 
-def _zone_code(value: object) -> str:
+def zone_code(value: object) -> str:
     if value is None or value != value:
         return _NO_ZONE
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from cropcube.learning.seen import trained_on
 from cropcube.report.pictures import map_picture, png
 from cropcube.results.maps import MapResult
 from cropcube.space.grid import apply
@@ -11,12 +12,12 @@ from cropcube.steps.labels import why_no_labels
 from cropcube.steps.mapping import MapTask, Model
 from cropcube.steps.planning import SitePlan
 from cropcube.steps.tiled import StartPool, TiledOutput
-from cropcube.steps.training import trained_on
 from cropcube.store.cog import MapTags, write_cog
-from cropcube.store.files import fingerprint, read_record, write_bytes, write_json
+from cropcube.store.files import fingerprint, read_record, stamp, write_bytes, write_json
 
 MAP, CONFIDENCE, THUMBNAIL, SUMMARY = assessing.MAP, "confidence.tif", "map.png", "map.json"
 FILES = (MAP, CONFIDENCE, THUMBNAIL, SUMMARY, *assessing.AREAS)
+_WRITTEN = ".map-files.json"
 
 
 def finished(site: SitePlan, output: TiledOutput[MapTask]) -> MapResult | None:
@@ -36,10 +37,13 @@ def finish(
         return result
     unit, grid, scheme = site.unit, site.unit.area.grid, model.spec.classes
     (unit.folder / SUMMARY).unlink(missing_ok=True)
-    tags = MapTags(scheme, apply(grid.affine, trained_on(model.spec, grid, unit.year, None)))
-    for variable, name in (("class", MAP), ("confidence", CONFIDENCE)):
-        write_cog(output.store, variable, output.fingerprints, unit.folder / name, tags)
-    write_bytes(unit.folder / THUMBNAIL, png(map_picture(unit.folder / MAP)))
+    # New labels for the same map are common, and the COGs are most of the work.
+    if read_record(unit.folder / _WRITTEN, _pictures(unit.folder, output)) is None:
+        tags = MapTags(scheme, apply(grid.affine, trained_on(model.spec, grid, unit.year, None)))
+        for variable, name in (("class", MAP), ("confidence", CONFIDENCE)):
+            write_cog(output.store, variable, output.fingerprints, unit.folder / name, tags)
+        write_bytes(unit.folder / THUMBNAIL, png(map_picture(unit.folder / MAP)))
+        write_json(unit.folder / _WRITTEN, {"fingerprint": _pictures(unit.folder, output)})
 
     labels = site.labels if site.labels and site.labels.files else None
     note = why_no_labels(unit) if labels is None else ""
@@ -52,6 +56,11 @@ def finish(
     record = {key: value for key, value in asdict(result).items() if not isinstance(value, Path)}
     write_json(unit.folder / SUMMARY, {"fingerprint": _fingerprint(site, output), **record})
     return result
+
+
+def _pictures(folder: Path, output: TiledOutput[MapTask]) -> str:
+    stamps = [stamp(str(folder / name))[1:] for name in (MAP, CONFIDENCE, THUMBNAIL)]
+    return fingerprint(output.fingerprint, stamps)
 
 
 def _fingerprint(site: SitePlan, output: TiledOutput[MapTask]) -> str:

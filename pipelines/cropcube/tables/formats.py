@@ -39,8 +39,10 @@ def text_cells(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
         declared = re.match(r'"?sep=(.)"?\s*$', lines[0], re.IGNORECASE) if lines else None
         separator = declared[1] if declared else separator_of(lines)
         width = width_of(list(csv.reader(lines, delimiter=separator)))
-        if not 0 < width <= MAX_COLUMNS:
-            raise InputError(f"{path} has {width:,} columns; a table has 1 to {MAX_COLUMNS:,}")
+        if not width:
+            raise InputError(f"{path} is empty; give a table with a header and rows")
+        if width > MAX_COLUMNS:
+            raise InputError(f"{path} has {width:,} columns, over the limit of {MAX_COLUMNS:,}")
         cells = _parse(path, encoding, separator, width)
     except LookupError:
         raise InputError(f"{encoding!r} is not an encoding; give one such as gbk") from None

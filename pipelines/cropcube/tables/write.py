@@ -8,14 +8,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cropcube.errors import InputError
 from cropcube.store.files import replacing
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _SHEET_ROWS, _SHEET_COLUMNS = 2**20 - 1, 2**14
-_FORMULA = r"\s*[=+\-@]"
-_HARMLESS = r"\s*[-+]*[\d.,]*([eE][-+]?\d+)?\s*"  # a number, or the dash of a missing one
+_ROWS_AT_ONCE = 2**14
+_FORMULA = r"^\s*([=+\-@])"
+_HARMLESS = r"^\s*[-+]*[\d.,]*([eE][-+]?\d+)?\s*$"  # a number, or the dash of a missing one
 
 
 def check_suffix(path: Path) -> None:
@@ -43,24 +46,35 @@ def write_table(path: Path, frame: pd.DataFrame | Mapping[str, pd.DataFrame]) ->
 
 
 def _delimited(file: BinaryIO, frame: pd.DataFrame, separator: str) -> None:
-    safe = pd.DataFrame({n: _inert(column) for n, (_, column) in enumerate(frame.items())})
-    header = _inert(pd.Series(frame.columns, dtype="string")).tolist()
-    text = safe.to_csv(sep=separator, index=False, header=header, lineterminator="\r\n")
+    """Arrow's own writer quotes all text, and that of pandas is several times slower."""
+    header = _cells(pd.Series(frame.columns, dtype=object), separator)
+    columns = [_cells(column, separator) for _, column in frame.items()]
     # Excel needs the mark to show Chinese, and plain CSV readers do better without it.
-    file.write(b"" if text.isascii() else codecs.BOM_UTF8)
-    file.write(text.encode())
+    if not all(
+        pc.all(pc.string_is_ascii(each), min_count=0).as_py() for each in [header, *columns]
+    ):
+        file.write(codecs.BOM_UTF8)
+    file.write(f"{separator.join(header.to_pylist())}\r\n".encode())
+    between = pa.scalar(separator, pa.large_string())
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        parts = (column.slice(start, _ROWS_AT_ONCE) for column in columns)
+        lines = pc.binary_join_element_wise(*parts, between).to_pylist()
+        file.write("\r\n".join([*lines, ""]).encode())
 
 
-def _inert(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """An apostrophe before whatever a spreadsheet would run. The reader takes it off."""
-    if column.dtype.kind in "biufmM":
-        return column
-    text = column.astype("string[pyarrow]")
-    runs = text.str.match(_FORMULA, na=False)
-    if runs.any():
-        runs &= ~text.str.fullmatch(_HARMLESS, na=False)
-        return text.mask(runs, "'" + text.str.lstrip())
-    return text
+def _cells(column: "pd.Series[Any]", separator: str) -> pa.Array:
+    """An apostrophe goes before whatever a spreadsheet would run. The reader takes it off."""
+    if column.dtype.kind in "iuf":
+        return pc.cast(pa.array(column), pa.large_string()).fill_null("")
+    text = pc.cast(pa.array(column.astype("string[pyarrow]")), pa.large_string()).fill_null("")
+    special = f'["{separator}\\r\\n]'
+    if not pc.any(pc.match_substring_regex(text, f"{_FORMULA}|{special}")).as_py():
+        return text
+    escaped = pc.replace_substring_regex(text, _FORMULA, r"'\1", max_replacements=1)
+    text = pc.if_else(pc.match_substring_regex(text, _HARMLESS), text, escaped)
+    quoted = pc.replace_substring(text, '"', '""')
+    quoted = pc.replace_substring_regex(quoted, "(?s)^(.+)$", r'"\1"')
+    return pc.if_else(pc.match_substring_regex(text, special), quoted, text)
 
 
 def _workbook(path: Path, file: BinaryIO, sheets: Mapping[str, pd.DataFrame]) -> None:

@@ -1,5 +1,6 @@
 import json
 import shutil
+import tempfile
 from datetime import date
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from shapely.geometry import box, mapping
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.products import product_named
-from cropcube_catalog.publish.catalog import item_path, write_catalog
+from cropcube_catalog.publish.catalog import Catalog, item_path
+from cropcube_catalog.publish.disk import Disk
 from cropcube_catalog.publish.items import Link, Place, map_item, model_item, stack_item
 from tests.stac_schemas import validate
 
@@ -44,7 +46,14 @@ def results(place=PLACE, name="iowa-2020"):
 
 def written(items):
     files = {}
-    write_catalog(files.__setitem__, "job", "A job", items)
+
+    class Recording(Disk):
+        def write(self, path, content):
+            files[path] = content
+            super().write(path, content)
+
+    with tempfile.TemporaryDirectory() as folder:
+        Catalog(Recording(folder)).add(items, "job", "A job")
     return files
 
 
@@ -126,6 +135,7 @@ def test_a_box_across_the_antimeridian_has_west_above_east():
     assert results(place)[0]["bbox"] == [179, -17, -179, -16]
 
 
-def test_two_items_with_one_id_are_refused_before_anything_is_written():
+def test_two_items_with_one_id_are_refused_before_anything_is_written(tmp_path):
     with pytest.raises(CatalogError, match="named iowa-2020"):
-        write_catalog(lambda *_: pytest.fail("wrote"), "job", "A job", results() + results())
+        Catalog.at(str(tmp_path)).add(results() + results(), "job", "A job")
+    assert not list(tmp_path.iterdir())

@@ -3,15 +3,17 @@
 Local hrefs are relative to the catalog's root here. Writing the catalog rebases them.
 """
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from cropcube_catalog.footprints import extent, geojson, on_globe
-from cropcube_catalog.hrefs import unsigned
+from cropcube_catalog.hrefs import is_url, unsigned
 from cropcube_catalog.products.profile import Band
 from cropcube_catalog.scenes import Json
 
@@ -22,10 +24,12 @@ _EXTENSIONS = {
     for name, release in {
         "classification": "2.0.0",
         "datacube": "2.3.0",
+        "file": "2.1.0",
         "mlm": "1.5.2",
         "processing": "1.2.0",
         "projection": "2.0.0",
         "raster": "2.0.0",
+        "table": "1.2.0",
     }.items()
 }
 _ZARR = "application/vnd.zarr; version=3"
@@ -199,6 +203,26 @@ def map_item(
         links=[Link("store", zarr_href), *links],
         extensions=("projection", "classification"),
     )  # fmt: skip
+
+
+def with_files(item: Json, folder: Path) -> Json:
+    """The item with the size and checksum of each file, and its scene lists among its assets.
+
+    Only assets are served, and copied to a shared catalog.
+    """
+    lists = [k for k in item["links"] if k["rel"] == "via" and not is_url(k["href"])]
+    assets = dict(item["assets"])
+    for number, link in enumerate(lists, 1):
+        title = link.get("title", "Scenes")
+        assets[f"scenes-{number}"] = _asset(link["href"], "application/json", title, "metadata")
+    for key, asset in assets.items():
+        if (path := folder / asset["href"]).is_file():
+            with path.open("rb") as file:
+                # A multihash: 12 is SHA-256, and 20 its length.
+                checksum = f"1220{hashlib.file_digest(file, 'sha256').hexdigest()}"
+            assets[key] = {**asset, "file:size": path.stat().st_size, "file:checksum": checksum}
+    extensions = dict.fromkeys([*item["stac_extensions"], _EXTENSIONS["file"]])
+    return {**item, "stac_extensions": list(extensions), "assets": assets}
 
 
 def _item(

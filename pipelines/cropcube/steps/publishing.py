@@ -1,8 +1,6 @@
 """A job's results as STAC items, beside those of its earlier runs."""
 
-import json
-import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -10,18 +8,21 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.job.sites import SiteYear, span_of
+from cropcube.learning.seen import seen_lonlat
+from cropcube.progress import track
 from cropcube.results import Json
 from cropcube.results.maps import MapResult
 from cropcube.space.grid import crs_of, shape_of
 from cropcube.steps.finishing import CONFIDENCE, MAP, THUMBNAIL
 from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan, SitePlan, Stack
-from cropcube.steps.training import seen_lonlat
-from cropcube.store.files import write_bytes
+from cropcube.steps.tiled import TiledOutput, TileTask
 from cropcube_catalog.hrefs import is_url
+from cropcube_catalog.index.files import publish_index
 from cropcube_catalog.products.profile import Band
-from cropcube_catalog.publish.catalog import item_path, write_catalog
-from cropcube_catalog.publish.items import Link, Place, map_item, model_item, stack_item
+from cropcube_catalog.publish.catalog import Catalog, item_path, local_assets
+from cropcube_catalog.publish.items import Link, Place, map_item, model_item, stack_item, with_files
+from cropcube_catalog.publish.sharing import check_writable, share
 from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE
 
 CATALOG = "catalog.json"
@@ -43,11 +44,45 @@ def publish(
     if used:
         items += [_map(plan, site, used, maps[site.unit.folder]) for site in plan.mapped_sites]
     items += others
-    items += _earlier(plan.output, {href for item in items for href in _assets(item)})
-    description = plan.job.description or f"Results of the cropcube job {plan.job.name}"
-    write_catalog(
-        lambda path, data: write_bytes(plan.output / path, data), plan.job.name, description, items
-    )
+    items = [with_files(item, plan.output) for item in items]
+    catalog, job = Catalog.at(str(plan.output)), plan.job
+    catalog.withdraw([item for item in catalog.items() if _is_outdated(item, items, plan.output)])
+    catalog.add(items, job.name, job.description or f"Results of the cropcube job {job.name}")
+    publish_index(catalog)
+    if shared := _shared(plan):
+        with track(f"publish to {shared.store.location}") as update:
+            share(items, plan.output, shared, lambda done: update(done, len(items), "items"))
+
+
+def check_shared(plan: JobPlan) -> None:
+    """Refuse a shared catalog that cannot be written, before any work is done."""
+    if shared := _shared(plan):
+        check_writable(shared)
+
+
+def withdraw(plan: JobPlan, outputs: Sequence[TiledOutput[TileTask]]) -> None:
+    """Take out of the job's catalog the items whose stores are about to be written to."""
+    stores = (o.store for o in outputs if o.store.exists() and o.pending())
+    if hrefs := {_href(plan, store.path) for store in stores}:
+        catalog = Catalog.at(str(plan.output))
+        catalog.withdraw([item for item in catalog.items() if local_assets(item) & hrefs])
+
+
+def _shared(plan: JobPlan) -> Catalog | None:
+    catalog = Catalog.at(location) if (location := getattr(plan.job, "publish", None)) else None
+    is_own = catalog and Path(catalog.store.location).resolve() == plan.output.resolve()
+    return None if is_own else catalog
+
+
+def _is_outdated(old: Json, items: Sequence[Json], output: Path) -> bool:
+    """Items of other years and sites stay while their data exist, and are no other item's."""
+    if any((item["collection"], item["id"]) == (old["collection"], old["id"]) for item in items):
+        return False
+    data = {a["href"] for item in items for a in item["assets"].values() if "data" in a["roles"]}
+    data |= {
+        href for item in items if item["collection"] == "models" for href in local_assets(item)
+    }
+    return any(href in data or not (output / href).exists() for href in local_assets(old))
 
 
 def _stack(plan: JobPlan, unit: SiteYear, stack: Stack) -> Json:
@@ -148,25 +183,6 @@ def _map(plan: JobPlan, site: SitePlan, model: Model, result: MapResult) -> Json
             _derived_from("models", _model_id(plan, model)),
         ],
     )
-
-
-def _earlier(output: Path, republished: set[str]) -> Iterator[Json]:
-    """Items of other years and sites, as `write_catalog` takes them, while their data exist."""
-    for path in sorted(output.glob("stac/*/[!.]*.json")):
-        item = json.loads(path.read_bytes())
-        if item.get("type") != "Feature":
-            continue
-        item["links"] = [link for link in item["links"] if link["rel"] not in ("root", "parent")]
-        for entry in (*item["links"], *item["assets"].values()):
-            if not is_url(entry["href"]):
-                entry["href"] = posixpath.normpath(f"stac/{path.parent.name}/{entry['href']}")
-        hrefs = _assets(item)
-        if not hrefs & republished and all((output / href).exists() for href in hrefs):
-            yield item
-
-
-def _assets(item: Json) -> set[str]:
-    return {asset["href"] for asset in item["assets"].values()}
 
 
 def _id(plan: JobPlan, unit: SiteYear, step: str) -> str:

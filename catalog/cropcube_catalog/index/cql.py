@@ -1,0 +1,275 @@
+"""CQL2 filters (OGC 21-065), evaluated over the index's columns.
+
+Logic has three values: a comparison with a property that an item lacks is unknown, and so is its
+negation. Only items for which the whole filter is true match.
+"""
+
+import operator
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fnmatch import translate
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import orjson
+
+from cropcube_catalog.errors import CatalogError
+from cropcube_catalog.index.places import area_of, box_of
+from cropcube_catalog.index.table import Index
+from cropcube_catalog.index.times import EARLIEST, LATEST
+from cropcube_catalog.index.values import Kind, Rows, Values
+from cropcube_catalog.scenes import Json
+
+LONGEST_TEXT, MOST_OPERATORS, DEEPEST = 100_000, 500, 12
+
+_COMPARISONS = {"=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le}
+_COMPARISONS |= {">": operator.gt, ">=": operator.ge}
+_ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_ARITHMETIC |= {"%": np.fmod, "^": np.float_power, "div": lambda a, b: np.trunc(a / b)}
+_TEXTS: dict[str, Callable[[str], str]] = {
+    "casei": str.casefold,
+    "accenti": lambda text: re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text)),
+}
+_SETS: dict[str, Callable[[set[Any], set[Any]], bool]] = {
+    "a_equals": operator.eq,
+    "a_contains": operator.ge,
+    "a_containedby": operator.le,
+    "a_overlaps": lambda a, b: not a.isdisjoint(b),
+}
+_SPATIAL = {"intersects", "disjoint", "contains", "within"}
+_SPATIAL |= {"equals", "touches", "crosses", "overlaps"}
+# Of the intervals a to b and c to d.
+_TEMPORAL: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
+    "t_intersects": lambda a, b, c, d: (a <= d) & (c <= b),
+    "t_disjoint": lambda a, b, c, d: (a > d) | (c > b),
+    "t_equals": lambda a, b, c, d: (a == c) & (b == d),
+    "t_before": lambda a, b, c, d: b < c,
+    "t_meets": lambda a, b, c, d: b == c,
+    "t_during": lambda a, b, c, d: (c < a) & (b < d),
+    "t_overlaps": lambda a, b, c, d: (a < c) & (c < b) & (b < d),
+    "t_starts": lambda a, b, c, d: (a == c) & (b < d),
+    "t_finishes": lambda a, b, c, d: (c < a) & (b == d),
+}
+_CONVERSES = {"t_after": "t_before", "t_metby": "t_meets", "t_contains": "t_during"}
+_CONVERSES |= {"t_overlappedby": "t_overlaps", "t_startedby": "t_starts"}
+_CONVERSES |= {"t_finishedby": "t_finishes"}
+
+
+def parse(filter: str | Json) -> Any:
+    """CQL2 JSON, from that or from CQL2 text. Raises CatalogError."""
+    try:
+        if isinstance(filter, str):
+            filter = orjson.loads(filter) if filter.lstrip()[:1] == "{" else _from_text(filter)
+        if sum("op" in node for node in _objects(filter)) > MOST_OPERATORS:
+            raise RecursionError
+    except ValueError as error:
+        raise CatalogError(f"the filter is not valid JSON ({error}); correct it") from None
+    except RecursionError:
+        raise CatalogError(
+            f"the filter has over {LONGEST_TEXT:,} characters, {MOST_OPERATORS} operators or "
+            f"{DEEPEST} levels of brackets; simplify it, for example with IN"
+        ) from None
+    return filter
+
+
+def named(filter: Any) -> list[str]:
+    """The properties that a parsed filter reads."""
+    return [str(node["property"]) for node in _objects(filter) if "property" in node]
+
+
+def matching(filter: Any, index: Index, rows: Rows) -> Rows:
+    """The rows for which a parsed filter is true. Raises CatalogError if it makes no sense."""
+    try:
+        with np.errstate(all="ignore"):
+            truth = _Evaluation(index, rows).typed(filter, "boolean")
+    except RecursionError:
+        raise CatalogError("the filter is nested too deeply; simplify it") from None
+    return rows[np.broadcast_to(truth.data & truth.known, rows.shape)]
+
+
+def _from_text(text: str) -> Any:
+    import cql2
+
+    # The parser recurses in native code, and backtracks at each bracket.
+    bare = re.sub(r"'[^']*'|\"[^\"]*\"|(?<=[(,])\s*-?[\d.]+(\s+-[\d.]+)?", "", text[:LONGEST_TEXT])
+    depth = max(accumulate((c == "(") - (c == ")") for c in bare), default=0)
+    operators = re.findall(r"[-+*/%^=<>]|\b(?:not|and|or|div|is|in|like)\b", bare, re.IGNORECASE)
+    if len(text) > LONGEST_TEXT or depth > DEEPEST or len(operators) > MOST_OPERATORS:
+        raise RecursionError
+    try:
+        return cql2.parse_text(text).to_json()
+    except Exception as error:  # its errors share no root
+        place = re.search(r"--> \d+:(\d+)", str(error))
+        cause = f"at character {place[1]}" if place else f"({str(error)[:100]})"
+        raise CatalogError(
+            f"the filter is not valid CQL2 {cause}; write for example "
+            "\"cropcube:kappa >= 0.8 AND cropcube:site = 'heihe'\""
+        ) from None
+
+
+def _objects(node: Any) -> Iterator[Json]:
+    if isinstance(node, dict):
+        yield node
+        node = [node.get("args"), node.get("interval")]
+    for child in node if isinstance(node, list) else ():
+        yield from _objects(child)
+
+
+def _wrong(node: Any, wanted: str) -> CatalogError:
+    if isinstance(node, dict) and isinstance(name := node.get("property", node.get("op")), str):
+        return CatalogError(f"in the filter, {name[:80]} is not {wanted}; correct it")
+    return CatalogError(f"in the filter, {str(node)[:80]!r} is not {wanted}; correct it")
+
+
+@dataclass(frozen=True)
+class _Evaluation:
+    index: Index
+    rows: Rows
+
+    def value(self, node: Any) -> Values:
+        match node:
+            case {"op": str(op), "args": list(args)}:
+                return self._apply(op.lower(), args)
+            case {"property": str(name)}:
+                return self.index.values(name)[self.rows]
+            case {"timestamp": text} | {"date": text}:
+                return self.typed(str(text), "time")
+            case bool():
+                return Values.of("boolean", [node])
+            case int() | float() if abs(node) < 1e308:
+                return Values.of("number", [node])
+            case str() | list() | None:
+                kind: Kind = "text" if isinstance(node, str) else "any" if node is None else "list"
+                return Values.of(kind, [node])
+        raise _wrong(node, "a value")
+
+    def typed(self, node: Any, kind: Kind, value: Values | None = None) -> Values:
+        values = (value or self.value(node)).seen_as(kind)
+        if values is None or (isinstance(node, str) and not values.known.all()):
+            raise _wrong(node, {"boolean": "a condition", "text": "text"}.get(kind, f"a {kind}"))
+        return values
+
+    def _apply(self, op: str, args: list[Any]) -> Values:
+        match op, args:
+            case "and" | "or", [_, *_]:
+                return _combined(op, [self.typed(arg, "boolean") for arg in args])
+            case "not", [arg]:
+                truth = self.typed(arg, "boolean")
+                return Values("boolean", ~truth.data, truth.known)
+            case "isnull", [{"property": "geometry"}]:
+                return _truth(np.isnan(self.index.edges[0][self.rows]), True)
+            case "isnull", [arg]:
+                return _truth(~self.value(arg).known, True)
+            case "between", [arg, low, high]:
+                sides = [self._apply(">=", [arg, low]), self._apply("<=", [arg, high])]
+                return _combined("and", sides)
+            case "in", [arg, list(options)]:
+                return self._among(arg, options)
+            case "like", [arg, pattern]:
+                text, like = self.typed(arg, "text"), self.typed(pattern, "text").data
+                if named(pattern) or len(like[0]) > 1000:
+                    raise _wrong(pattern, "a pattern in quotes, of 1,000 characters at most")
+                fits = _pattern(like[0]).match
+                return _truth([fits(each) is not None for each in text.data], text.known)
+            case _, [arg] if op in _TEXTS:
+                text = self.typed(arg, "text")
+                return Values("text", np.fromiter(map(_TEXTS[op], text.data), object), text.known)
+            case _, [left, right] if op in _COMPARISONS:
+                return self._compare(op, left, right)
+            case _, [left, right] if op in _ARITHMETIC:
+                a, b = self.typed(left, "number"), self.typed(right, "number")
+                result = _ARITHMETIC[op](a.data.astype(np.float64), b.data)
+                return Values("number", result, a.known & b.known & np.isfinite(result))
+            case _, [left, right] if op in _SETS:
+                a, b = self.typed(left, "list"), self.typed(right, "list")
+                pairs = zip(*np.broadcast_arrays(a.data, b.data), strict=True)
+                return _truth([_SETS[op](_set(x), _set(y)) for x, y in pairs], a.known & b.known)
+            case _, [left, right] if op in _CONVERSES:
+                return self._apply(_CONVERSES[op], [right, left])
+            case _, [left, right] if op in _TEMPORAL:
+                a, b, c, d = (*self._ends(left), *self._ends(right))
+                known = a.known & b.known & c.known & d.known
+                return _truth(_TEMPORAL[op](a.data, b.data, c.data, d.data), known)
+            case _, [left, right] if op.startswith("s_") and op[2:] in _SPATIAL:
+                import shapely
+
+                shapes = self._shapes(left), self._shapes(right)
+                known = shapely.is_geometry(shapes[0]) & shapely.is_geometry(shapes[1])
+                return _truth(getattr(shapely, op[2:])(*shapes), known)
+        raise _wrong({"op": op}, f"a CQL2 operator for these {len(args)} argument(s)")
+
+    def _compare(self, op: str, left: Any, right: Any) -> Values:
+        a, b = self.value(left), self.value(right)
+        kind: Kind = "time" if "time" in (a.kind, b.kind) else b.kind if a.kind == "any" else a.kind
+        if kind == "list":
+            raise _wrong(left, "a single value (lists take A_CONTAINS and A_OVERLAPS)")
+        kinds: list[Kind] = ["number", "text", "boolean"] if kind == "any" else [kind]
+        truth, known = np.zeros(1, np.bool_), np.zeros(1, np.bool_)
+        for each in kinds:
+            x, y = self.typed(left, each, a), self.typed(right, each, b)
+            truth = truth | (_COMPARISONS[op](x.data, y.data) & x.known & y.known)
+            known = known | (x.known & y.known)
+        return _truth(truth, known)
+
+    def _among(self, node: Any, options: list[Any]) -> Values:
+        value, wanted = self.value(node), dict[Kind, set[Any]]()
+        for option in options:
+            if named(option):
+                raise _wrong(option, "a literal, as IN needs")
+            each = self.value(option)
+            each = self.typed(option, each.kind if value.kind == "any" else value.kind, each)
+            if each.kind in ("list", "any"):
+                raise _wrong(node if value.kind == "list" else option, "a single value")
+            wanted.setdefault(each.kind, set()).update(each.data[each.known].tolist())
+        truth, known = np.zeros(1, np.bool_), value.known & (not options)
+        for kind, among in wanted.items():
+            seen = self.typed(node, kind, value)
+            truth = truth | (np.array([x in among for x in seen.data.tolist()], bool) & seen.known)
+            known = known | seen.known
+        return _truth(truth, known)
+
+    def _ends(self, node: Any) -> tuple[Values, Values]:
+        match node:
+            case {"interval": [start, end]}:
+                return (
+                    Values.of("time", [EARLIEST]) if start == ".." else self.typed(start, "time"),
+                    Values.of("time", [LATEST]) if end == ".." else self.typed(end, "time"),
+                )
+        return (time := self.typed(node, "time")), time
+
+    def _shapes(self, node: Any) -> Any:
+        match node:
+            case {"property": "geometry"}:
+                return self.index.geometries(self.rows)
+            case {"bbox": list(edges)} if "type" not in node:
+                return area_of(box_of(edges))
+            case {"type": _}:
+                return area_of(node)
+        raise _wrong(node, "a geometry")
+
+
+def _truth(data: Any, known: Any) -> Values:
+    return Values("boolean", *np.broadcast_arrays(np.atleast_1d(np.asarray(data, bool)), known))
+
+
+def _combined(op: str, parts: list[Values]) -> Values:
+    """One false part decides AND, and one true part OR, even beside unknown ones."""
+    decisive, decided, known = op == "or", np.zeros(1, np.bool_), np.ones(1, np.bool_)
+    for part in parts:
+        decided, known = decided | (part.known & (part.data == decisive)), known & part.known
+    return _truth(decided == decisive, decided | known)
+
+
+def _set(values: list[Any]) -> set[Any]:
+    return {repr(each) if isinstance(each, list | dict) else each for each in values}
+
+
+def _pattern(like: str) -> re.Pattern[str]:
+    """By way of a glob, whose translation never backtracks exponentially."""
+    parts = re.findall(r"\\.|.", like, re.DOTALL)
+    wild = {"%": "*", "_": "?"}
+    glob = (wild.get(p) or (f"[{p[-1]}]" if p[-1] in "*?[" else p[-1]) for p in parts)
+    return re.compile(translate("".join(glob)))

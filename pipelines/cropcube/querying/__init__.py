@@ -1,0 +1,1 @@
+"""Reading the data that a search of a catalog has found."""

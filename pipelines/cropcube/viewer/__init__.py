@@ -1,0 +1,1 @@
+"""The map viewer of `cropcube serve`, and its tiles. Its libraries are the extra `server`."""

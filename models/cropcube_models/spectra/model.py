@@ -102,7 +102,10 @@ class SpectraModel:
             spec["classes"] = tuple(spec["classes"])
             spec["dropped"] = tuple(map(tuple, spec["dropped"]))
             model = cls(**spec, scorer=Scorer.from_tensors(tensors))
-            if model.probabilities(model.envelope.shapes).shape[1] != len(model.classes):
+            shapes, classes = model.envelope.shapes, len(model.classes)
+            if shapes.shape[1] != len(model.wavelengths) or (
+                model.probabilities(shapes).shape != (classes, classes)
+            ):
                 raise ValueError
         except (OSError, SafetensorError, ValueError, LookupError, TypeError, AttributeError):
             raise ModelError(f"The model {folder} is damaged; copy it again or retrain.") from None

@@ -46,7 +46,7 @@ def fit_cnn(values: Floats, labels: Labels, settings: Sequence[Setting], seed: i
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             network = build_cnn(values.shape[1], labels.max() + 1, setting)
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(memory_format=torch.channels_last)
             steps = _steps(len(values), batch, setting)
             _train(network, lambda rows: inputs[rows, None, None], labels, batch, steps, setting)
         scorers.append(cnn_scorer(network, mean, scale, setting))
@@ -92,12 +92,13 @@ def _whitening(binned: Binned, labels: Labels, noise: Floats) -> Floats:
     projection: Floats = axes / (variances.clip(0) + floor) ** 0.25
     projection /= np.sqrt(spread * noise)[:, None]
     total = np.sum(projection * (binned.covariance @ projection))
-    return projection * np.sqrt(_MLP_VARIANCE / (total or 1.0))
+    projection *= np.sqrt(_MLP_VARIANCE / (total or 1.0))
+    return projection
 
 
 def _steps(count: int, batch: int, setting: Setting) -> int:
     """Very few spectra get more epochs than asked, and very many get fewer."""
-    return round(setting["epochs"] * np.clip(count / batch, 6, 120))
+    return round(setting["epochs"] * min(max(count / batch, 6), 120))
 
 
 def _train(

@@ -40,7 +40,7 @@ class Convolution:
         windows = windows[:, : length * self.pool].reshape(-1, width * inputs)
         active = np.maximum(windows @ self.weight.T.reshape(-1, filters) + self.bias, 0)
         parts = active.reshape(len(signal), length, self.pool, filters)
-        pooled: Array = sum(parts[:, :, n] for n in range(self.pool)) / np.float32(self.pool)
+        pooled: Array = np.einsum("slpf->slf", parts) / self.pool
         return pooled
 
 

@@ -50,7 +50,9 @@ class Trial:
     def is_behind(self, other: "Trial") -> bool:
         excess = self.losses - other.losses[: len(self.losses)]
         error = excess.std() / np.sqrt(len(excess))
-        return bool(len(excess) >= 20 and excess.mean() > _BEHIND * error)
+        # Variants of one method differ in their few mistakes, which a short run may not hold.
+        fewest = 200 if self.method == other.method else 20
+        return bool(len(excess) >= fewest and excess.mean() > _BEHIND * error)
 
 
 @dataclass(eq=False)
@@ -88,9 +90,14 @@ class Search:
             best = self._race(first, best.preprocessing, settings[1:])
         if method != "auto":
             return best
-        # The other methods cost more, so they get only the preprocessing that has done best.
+        # The other methods cost more, so they get only the preprocessing that has done best. The
+        # dense network also gets the first, since smoothing hides the noise that it trains with.
         name, is_small = best.preprocessing, len(self.labels) < _FEWEST_FOR_NETWORKS
-        for other in ("mlp", "plsda", "softmax", "cnn"):
+        later = [
+            ("mlp", names[0]),
+            *((other, name) for other in ("mlp", "plsda", "softmax", "cnn")),
+        ]
+        for other, name in dict.fromkeys(later):
             settings = settings_of(other, channels, search, self.seed)
             is_worthwhile = METHODS[other].module != "networks" or not is_small or search
             if settings and is_worthwhile and best.loss > _NEGLIGIBLE:

@@ -43,7 +43,9 @@ def stability(
 
     def halves(classes: Labels) -> Array:
         """Stratified, in pairs that share no spectrum."""
-        orders = [np.lexsort((random.random(count), classes)) for _ in range(-(-subsamples // 2))]
+        orders = [
+            np.lexsort([random.permutation(count), classes]) for _ in range(-(-subsamples // 2))
+        ]
         pairs = [order[side::2][: count // 2] for order in orders for side in (0, 1)]
         return np.array(pairs[:subsamples])
 

@@ -29,9 +29,9 @@ def draw(path: Path, data: Labelled, selections: Mapping[str, Selection]) -> Non
         axes.axhline(selection.threshold, color=_STABLE, linestyle="--", linewidth=0.8)
         for number, band in enumerate(selection.bands):
             axes.axvspan(band.start, band.end, color=_STABLE, alpha=0.35, linewidth=0)
-            height = 1.03 + 0.14 * (number % 2)
+            height = 1.03 + 0.14 * (number % 3)
             axes.text(band.centre, height, f"{band.centre:.0f}", ha="center", fontsize=7)
-        axes.set(ylim=(0, 1.35), yticks=[0, 0.5, 1], ylabel=f"Score, {name}")
+        axes.set(ylim=(0, 1.48), yticks=[0, 0.5, 1], ylabel=f"Score, {name}")
     panels[-1].set(xlabel="Wavelength (nm)", xlim=data.wavelengths[[0, -1]])
     for name, (low, high) in LANDMARKS.items():
         if data.wavelengths[0] < (middle := (low + high) / 2) < data.wavelengths[-1]:

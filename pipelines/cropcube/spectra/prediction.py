@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.spectra.outputs import check_table
@@ -48,7 +49,7 @@ def predict(
     given = averaged(given, average, trained.label, path)
     spectra = _in_units(_on_wavelengths(given, trained, path), trained, path)
 
-    is_whole = np.isfinite(spectra.values).all(axis=1) & spectra.values.any(axis=1)
+    is_whole = np.asarray(np.isfinite(spectra.values).all(axis=1) & spectra.values.any(axis=1))
     values = spectra.values[is_whole]
     probabilities = trained.probabilities(values)
     best, is_unusual = probabilities.argmax(axis=1), trained.envelope.excludes(values)
@@ -56,7 +57,7 @@ def predict(
     known = spectra.columns.drop(columns=list(_COLUMNS), errors="ignore")
     if known.columns.empty:
         known["spectrum"] = np.arange(1, len(known) + 1)
-    added = known.loc[is_whole, []].assign(**dict(zip(_COLUMNS, found, strict=True)))
+    added = pd.DataFrame(dict(zip(_COLUMNS, found, strict=True)), known.index[is_whole])
     write_table(output, known.join(added.astype({"unusual": "boolean"})))
 
     if lacking := np.sum(~is_whole):
@@ -96,6 +97,11 @@ def _on_wavelengths(spectra: Spectra, model: SpectraModel, path: Path) -> Spectr
             f"{path} does not cover the model's {listed} nm; train again and drop water,{listed}"
         )
     spectra = replace(spectra, wavelengths=wanted, values=values)
+    if spacing(given) > 3 * spacing(wanted):
+        return spectra.noting(
+            "Resampled to the model's finer wavelengths, which costs accuracy: it is better to "
+            "train on spectra of this instrument."
+        )
     return spectra if is_exact else spectra.noting("Resampled to the model's wavelengths.")
 
 

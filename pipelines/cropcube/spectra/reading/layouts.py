@@ -34,7 +34,7 @@ def spectra_of(table: Table, prefix: str | None = None) -> Spectra:
         return _wide(table, _bands(table, families, prefix))
     wavelengths = table.numbers([axis])[:, 0]
     if np.isnan(wavelengths).any():
-        row = table.frame.index[np.isnan(wavelengths).argmax()]
+        row = table.frame.index[np.isnan(wavelengths)][0]
         raise InputError(f"row {row} of {table.path} has no {axis}; fill it in or remove the row")
     names.remove(axis)
     named = list(filter(_VALUE.fullmatch, names))

@@ -16,7 +16,7 @@ from cropcube.spectra.reading.layouts import spectra_of
 from cropcube.spectra.reading.spectra import NoSampleError, Spectra
 from cropcube.spectra.reading.units import COUNTS, check_units, settled
 from cropcube.tables.formats import check_size
-from cropcube.tables.read import SUFFIXES, Table, read_table
+from cropcube.tables.read import SUFFIXES, read_table
 from cropcube_models.spectra.axis import WATER, Floats, outside, resample
 
 Source = str | Path
@@ -94,29 +94,12 @@ def _file(path: Path, units: str, prefix: str | None, sheet: str | None, encodin
     elif is_viewspec:
         spectra = exports.read_viewspec(path)
     else:
-        spectra = spectra_of(_table(path, encoding, sheet), prefix)
+        spectra = spectra_of(read_table(path, encoding=encoding, sheet=sheet, repeats=True), prefix)
     spectra = settled(spectra, units, path)
     values = spectra.values[:, outside(spectra.wavelengths, WATER)]
     if len(values) == 1 and np.sum(np.abs(values - 1) < _WHITE) > 0.8 * values.size:
         raise NoSampleError(f"{path} is flat at 100%, so it is a white reference; leave it out")
     return spectra
-
-
-def _table(path: Path, encoding: str, sheet: str | None) -> Table:
-    """Rounded wavelengths of overlapping detectors can give two columns one name."""
-    try:
-        return read_table(path, encoding=encoding, sheet=sheet)
-    except InputError as error:
-        if "two columns named" not in str(error):
-            raise
-    bare = read_table(path, encoding=encoding, sheet=sheet, header=False)
-    head = Table(path, bare.frame.iloc[:1])
-    names = pd.Series([head.text(column)[0] for column in head.frame.columns], dtype=str)
-    turns = names.groupby(names).cumcount() + 1
-    unique = names.where(turns == 1, names + " (" + turns.astype(str) + ")")
-    return replace(
-        bare, frame=bare.frame.iloc[1:].set_axis(unique.tolist(), axis=1).infer_objects()
-    )
 
 
 def _placed(spectra: Spectra, path: PurePosixPath | None) -> Spectra:

@@ -36,7 +36,7 @@ def peaks(wavelengths: Floats, values: Floats) -> Floats:
     kept = outside(wavelengths, WATER)
     ordered = np.sort(np.abs(values[:, kept] if kept.any() else values), axis=1)
     deciles = (0.9 * np.isfinite(ordered).sum(axis=1)).astype(np.intp)
-    return ordered[np.arange(len(values)), deciles]
+    return np.take_along_axis(ordered, deciles[:, None], axis=1)[:, 0]
 
 
 def level(wavelengths: Floats, values: Floats) -> float:

@@ -6,11 +6,9 @@ from datetime import date
 from pathlib import PurePosixPath
 from typing import Any
 
-from cropcube_catalog.publish.items import _ZARR, Link, _asset, _item
+from cropcube_catalog.publish.items import _ZARR, Link, _asset, _item, file_asset
 from cropcube_catalog.scenes import Json
 
-_TABLE = "https://stac-extensions.github.io/table/v1.2.0/schema.json"
-_MEDIA = {".csv": "text/csv", ".parquet": "application/vnd.apache.parquet"}
 _AXES = {
     "zone": "The code of the zone",
     "year": "The year in which the season ends",
@@ -60,12 +58,11 @@ def histogram_item(
         "data": _asset(href, _ZARR, "Zarr store", "data"),
         "zones": _table_asset(outlines, "Outlines of the zones"),
     }
-    item = _item(
+    return _item(
         id, "histograms", geometry, start, end, {**fields, **properties}, assets,
         links=[Link("store", href), *links],
-        extensions=("datacube",),
+        extensions=("datacube", "table"),
     )  # fmt: skip
-    return {**item, "stac_extensions": [*item["stac_extensions"], _TABLE]}
 
 
 def yield_item(
@@ -75,20 +72,31 @@ def yield_item(
     end: date,
     tables: Mapping[str, TableFile],
     figures: Mapping[str, str],
+    model: Sequence[str],
     properties: Mapping[str, Any],
     links: Sequence[Link],
 ) -> Json:
-    """``tables`` go by asset key and include "forecasts"; ``figures`` are PNG hrefs by caption."""
-    assets = {key: _table_asset(table, key.capitalize()) for key, table in tables.items()}
+    """``tables`` go by asset key and include "forecasts"; ``figures`` are PNG hrefs by caption.
+
+    ``model`` are the hrefs of the trained forecaster's files.
+    """
+    assets = {
+        key: _table_asset(table, key.replace("_", " ").capitalize())
+        for key, table in tables.items()
+    }
     for caption, href in figures.items():
-        assets[f"figure-{PurePosixPath(href).stem}"] = _asset(href, "image/png", caption, "graphic")
+        name = PurePosixPath(href).stem
+        key, role = ("thumbnail",) * 2 if name == "map" else (f"figure-{name}", "graphic")
+        assets[key] = _asset(href, "image/png", caption, role)
+    for href in model:
+        name = PurePosixPath(href).name
+        assets[f"model-{name}"] = file_asset(href, f"The forecaster's {name}", "metadata")
     fields = _table(tables["forecasts"])
-    item = _item(
+    return _item(
         id, "yields", geometry, start, end, {**fields, **properties}, assets,
         links=links,
-        extensions=(),
+        extensions=("table",),
     )  # fmt: skip
-    return {**item, "stac_extensions": [*item["stac_extensions"], _TABLE]}
 
 
 def _table(table: TableFile) -> Json:
@@ -98,6 +106,4 @@ def _table(table: TableFile) -> Json:
 
 
 def _table_asset(table: TableFile, title: str) -> Json:
-    return _asset(table.href, _MEDIA[PurePosixPath(table.href).suffix], title, "data") | _table(
-        table
-    )
+    return file_asset(table.href, title, "data") | _table(table)

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from cropcube.histograms import store
 from cropcube.histograms.count import CountTask
@@ -14,7 +16,7 @@ from cropcube.reading.sampler import passes_of
 from cropcube.results.jobs import Gap, StackEstimate
 from cropcube.space.grid import crs_of, pixel_metres, shape_of
 from cropcube.steps.observations import STACK_BYTES, FromScenes
-from cropcube.steps.scenes import reach
+from cropcube.steps.scenes import reaches
 
 _COMPRESSION = 1.4  # of 16-bit reflectance under DEFLATE
 _WORKING_BYTES = 60  # for each pixel of a tile: zones, shares, an index map and a canvas
@@ -66,12 +68,16 @@ def _memory(plan: HistogramPlan, task: CountTask) -> int:
 def _gaps(season: Season) -> Iterator[Gap]:
     area = season.unit.area
     region = area.boundary.simplify(1)
+
+    @cache
+    def uncovered(outlines: frozenset[BaseGeometry]) -> float:
+        return region.difference(shapely.union_all(list(outlines))).area / region.area
+
     for found in season.scene_lists:
         product = found.query.product
-        outlines = {scene.id: reach(scene, area.grid) for scene in found.scenes}
+        laid = list(zip(found.scenes, reaches(found.scenes, area.grid), strict=True))
         for step in season.steps:
-            seen = shapely.union_all(
-                [outlines[s.id] for s in found.within([reaching(step, product)])]
-            )
-            if (uncovered := region.difference(seen).area / region.area) >= _SMALLEST_GAP:
-                yield Gap(product.name, str(step), round(uncovered, 3))
+            days = reaching(step, product)
+            share = uncovered(frozenset(outline for scene, outline in laid if scene.day in days))
+            if share >= _SMALLEST_GAP:
+                yield Gap(product.name, str(step), round(share, 3))

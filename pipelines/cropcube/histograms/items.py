@@ -1,13 +1,17 @@
 """A job's histograms and forecasts as STAC items."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import pyarrow.csv
+import pyarrow.parquet
 import shapely
 
 from cropcube.histograms.plan import HistogramPlan
+from cropcube.job.histograms import OWN_MAP
 from cropcube.results import Json
 from cropcube.results.histograms import HistogramResult
+from cropcube.steps.stac_items import item_id
 from cropcube.yields.job import YieldOutcome
 from cropcube_catalog.publish.catalog import item_path
 from cropcube_catalog.publish.items import Link
@@ -22,7 +26,7 @@ def items_of(
     def href(path: Path) -> str:
         return path.relative_to(job.output).as_posix()
 
-    ground = shapely.union_all([each.area.lonlat for each in plan.zonings.values()])
+    ground = shapely.union_all([each.ground for each in plan.zonings.values()])
     geometry = dict(shapely.geometry.mapping(ground.simplify(5e-3)))
     steps = sorted(step for season in plan.seasons for step in season.steps)
     shared = {"cropcube:job": job.name, "cropcube:simulated": result.simulated}
@@ -37,7 +41,16 @@ def items_of(
         "cropcube:empty_steps": result.empty_steps,
     }
     links = [Link("via", href(e.path), f"{e.query.product.name} scenes") for e in plan.scene_lists]
-    axes = {"zone": plan.zones, "year": result.years, "band": result.bands, "time": result.days}
+    if plan.table.mask and plan.table.mask.source == OWN_MAP:
+        units = (replace(s.unit, year=s.mask_year or s.unit.year) for s in plan.seasons)
+        maps = (item_id(job.name, unit, "map") for unit in units)
+        links += [Link("derived_from", item_path("maps", id), id) for id in maps]
+    axes: Json = {
+        "zone": plan.zones,
+        "year": result.years,
+        "band": result.bands,
+        "time": result.days,
+    }
     id = f"{job.name}-histograms"
     items = [
         histogram_item(
@@ -57,6 +70,7 @@ def items_of(
             "cropcube:test_years": list(outcome.test_years),
             "cropcube:forecaster": outcome.default,
             "cropcube:interval_level": outcome.level,
+            "cropcube:rmse": outcome.scores[outcome.default].rmse,
             "cropcube:scores": {name: asdict(score) for name, score in outcome.scores.items()},
         }
         items.append(
@@ -64,6 +78,7 @@ def items_of(
                 f"{job.name}-yield", geometry, steps[0].start, steps[-1].end,
                 {key: _table_file(path, href(path)) for key, path in outcome.tables.items()},
                 {caption: href(path) for caption, path in outcome.figures.items()},
+                [href(path) for path in sorted(outcome.model.glob("[!.]*"))],
                 shared | properties,
                 [Link("derived_from", item_path("histograms", id), id)],
             )
@@ -72,9 +87,6 @@ def items_of(
 
 
 def _table_file(path: Path, href: str) -> TableFile:
-    import pyarrow.csv
-    import pyarrow.parquet
-
     if path.suffix == ".parquet":
         table = pyarrow.parquet.ParquetFile(path).read()
     else:

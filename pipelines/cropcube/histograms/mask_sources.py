@@ -11,7 +11,7 @@ from odc.geo.geobox import GeoBox
 
 from cropcube.errors import InputError
 from cropcube.histograms.masks import CropMask, Outlines
-from cropcube.job.histograms import MaskTable
+from cropcube.job.histograms import CDL, MaskTable
 from cropcube.reading.datasets import grid_of, open_dataset
 from cropcube.reading.labels import LabelFile, Labels
 from cropcube.reading.resampling import samples_a_side
@@ -43,13 +43,22 @@ def mask_year(table: MaskTable, year: int, forecast: date | None) -> int | None:
     if shown is None and table.yearly:
         shown = year - (table.lag or 0)
         while table.lag is None and forecast and appears(shown) > forecast:
-            shown -= 1
+            shown -= 2 if _rotates(table) else 1
     if shown and forecast and appears(shown) > forecast:
         raise InputError(
             f"the mask of {shown} does not exist on {forecast}, when [yield] forecasts; use an "
             "earlier one with `lag` or `year`, or remove `until` and `lead_times`"
         )
     return shown
+
+
+def _rotates(table: MaskTable) -> bool:
+    """Corn and soybean take turns, so last year's fields of one are mostly this year's other."""
+    crops = {crop.casefold() if isinstance(crop, str) else crop for crop in table.crop}
+    corn, soybean = (
+        ({"corn", 1}, {"soybean", 5}) if table.source == CDL else ({"corn"}, {"soybean"})
+    )
+    return bool(crops & corn) != bool(crops & soybean)
 
 
 def from_rasters(table: MaskTable, labels: Labels, cdl: SceneList | None) -> CropMask:

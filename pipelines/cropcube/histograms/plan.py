@@ -34,6 +34,7 @@ from cropcube_models.spec import read_spec
 
 STORE, ZONES = "histograms.zarr", "zones.parquet"
 _TILE = 1024  # one block of the 1 km products, and four of the others
+_SLIVER = 1e-5  # degrees; reprojected neighbours overlap by less
 _MOST_TILE_BYTES = 2**30
 
 
@@ -114,9 +115,7 @@ class HistogramPlan:
         if twice := [code for code, count in Counter(self.zones).items() if count > 1]:
             raise InputError(f"two sites have a zone {twice[0]}; choose sites with `sites`")
         for (name, one), (other_name, other) in combinations(self.zonings.items(), 2):
-            ground = one.area.lonlat, other.area.lonlat
-            # Outlines are simplified, so neighbours overlap by slivers.
-            if ground[0].intersection(ground[1]).buffer(-0.002).area:
+            if one.ground.intersection(other.ground).buffer(-_SLIVER).area:
                 raise InputError(f"{name} and {other_name} overlap; choose sites with `sites`")
         tiles = (each.tiles.values() for each in self.zonings.values())
         most = max((len(zones) for each in tiles for zones in each), default=0)
@@ -163,12 +162,17 @@ def _sites(plan: JobPlan) -> Sequence[str]:
 
 def _forecast_date(job: Job, table: HistogramsTable, year: int) -> date | None:
     """The earliest day on which the job forecasts a season that is under way."""
-    if job.yields and job.yields.lead_times:
-        return steps_in(table, year)[0].end
+    steps = steps_in(table, year)
+    until = job.yields and ("1" if job.yields.lead_times else job.yields.until)
+    if not until:
+        return None
+    if str(until).isdecimal():
+        return steps[max(min(int(until), len(steps)) - 1, 0)].end
     try:
-        return Day.parse(job.yields.until).of(year) if job.yields and job.yields.until else None
+        day = Day.parse(str(until))
     except ValueError as error:
         raise InputError(f"until in [yield]: {error}") from None
+    return day.of(year - 1) if day.of(year - 1) >= steps[0].start else day.of(year)
 
 
 def _zoning(job: Job, table: HistogramsTable, unit: SiteYear) -> Zoning:

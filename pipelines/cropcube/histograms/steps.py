@@ -68,6 +68,7 @@ def run(plan: HistogramPlan, start_pool: StartPool) -> Outcome:
 def _count(pending: store.Tasks, start_pool: StartPool) -> None:
     """A tile that fails does not stop the others; an error with the causes follows at the end."""
     tasks, failures = [task for each in pending for task in each], []
+    tasks.sort(key=lambda task: -task.part.tile.size)  # so that the cores finish together
     if tasks:
         with start_pool() as pool:
             for task, result in run_tasks(pool, tasks, _STEP):

@@ -1,6 +1,5 @@
 """Adding up the tiles' counts into histograms.zarr, a bounded block of zones at a time."""
 
-import json
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import shapely
 import zarr
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from cropcube.histograms.season import step_days
 from cropcube.reading.datasets import open_dataset
 from cropcube.results.histograms import HistogramResult
 from cropcube.store.files import fingerprint, read_record, replace_folder, scratch, write_json
+from cropcube.store.geoparquet import write_geoparquet
 from cropcube_catalog.hrefs import is_url
 
 FORMAT_VERSION = 1
@@ -46,7 +47,8 @@ def write_store(plan: HistogramPlan, tasks: Tasks) -> HistogramResult:
     """The store appears, or replaces an earlier one, only when it is whole."""
     with scratch(plan.path) as work:
         result = _write(work / "store", plan, tasks)
-        _write_outlines(work / "zones", plan)
+        outlines = {"zone": plan.zones, "geometry": shapely.to_wkb(plan.outlines)}
+        write_geoparquet(work / "zones", pa.table(outlines))
         plan.path.with_name(SUMMARY).unlink(missing_ok=True)
         replace_folder(work / "store", plan.path)
         (work / "zones").replace(plan.zones_path)
@@ -64,7 +66,7 @@ def _fingerprint(plan: HistogramPlan, tasks: Tasks) -> str:
 
 
 def _count_files(path: Path) -> int:
-    return sum(1 for _ in path.glob("*/**/[0-9z]*"))
+    return sum(file.is_file() for file in path.rglob("[!.]*"))
 
 
 @dataclass(frozen=True)
@@ -163,17 +165,6 @@ def _write_coordinates(group: zarr.Group, plan: HistogramPlan) -> list[str]:
     for name, (dim, values) in auxiliary.items():
         _put(group, name, values, [dim])
     return list(auxiliary)
-
-
-def _write_outlines(path: Path, plan: HistogramPlan) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    table = pa.table({"zone": plan.zones, "geometry": shapely.to_wkb(plan.outlines)})
-    # With no `crs`, GeoParquet means longitude and latitude on WGS 84.
-    columns = {"geometry": {"encoding": "WKB", "geometry_types": []}}
-    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": columns}
-    pq.write_table(table.replace_schema_metadata({"geo": json.dumps(geo)}), path)
 
 
 def _is_simulated(plan: HistogramPlan) -> bool:

@@ -1,10 +1,11 @@
 """A site's zones on the grid that they are counted on, and that grid's tiles."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -16,7 +17,7 @@ from cropcube.job.schema import AreaTable
 from cropcube.job.sites import boundary_of
 from cropcube.space import grid as grids
 from cropcube.space.area import Area
-from cropcube.space.boundary import _zone_code, read_features
+from cropcube.space.boundary import read_features, zone_code
 from cropcube.space.masks import outline
 from cropcube.space.windows import Window
 from cropcube.store.files import fingerprint
@@ -36,6 +37,7 @@ class Zoning:
     """`tiles` has the zones in pixels that touch each tile. Of two that overlap, the last wins."""
 
     area: Area
+    ground: BaseGeometry  # in longitude and latitude, as is each zone in `lonlat`
     lonlat: Mapping[str, BaseGeometry]
     names: Mapping[str, str]
     tiles: Tiles
@@ -62,20 +64,26 @@ def zoning(
     boundary = boundary_of(table)
     area = own
     if modis_pixel:
-        area = Area.of_boundary(boundary, SINUSOIDAL, modis_pixel, _MARGIN)
-    lonlat = {
-        code: zone
-        if boundary.crs == grids.LONLAT
-        else grids.reproject(zone, boundary.crs, grids.LONLAT)
-        for code, zone in (boundary.zones or {title: boundary.geometry}).items()
-    }
-    zones = {
-        code: shapely.transform(zone, lambda xy: np.rint(xy / _PRECISION) * _PRECISION)
-        for code, zone in (area.zones or {title: area.boundary}).items()
-    }
-    windows = _windows(area.grid, tile, modis_pixel)
-    names = _names(table, name_field) if name_field else {}
-    return Zoning(replace(area, zones=zones), lonlat, names, _zones_by_tile(zones, list(windows)))
+        area = Area.of_boundary(replace(boundary, zones={}), SINUSOIDAL, modis_pixel, _MARGIN)
+    given = boundary.zones or {title: boundary.geometry}
+    shapes, to_pixels = np.array(list(given.values())), ~area.grid.affine
+    laid = shapely.transform(
+        _moved(shapes, boundary.crs, grids.crs_of(area.grid)),
+        lambda xy: np.rint(np.column_stack(to_pixels @ xy.T) / _PRECISION) * _PRECISION,
+    )
+    return Zoning(
+        area,
+        _moved(boundary.geometry, boundary.crs, grids.LONLAT),
+        dict(zip(given, _moved(shapes, boundary.crs, grids.LONLAT), strict=True)),
+        _names(table, name_field) if name_field else {},
+        _zones_by_tile(dict(zip(given, laid, strict=True)), _windows(area.grid, tile, modis_pixel)),
+    )
+
+
+def _moved(shapes: Any, source: str, target: str) -> Any:
+    """One polygon or an array of them. Projection can make a polygon touch itself."""
+    moved = shapes if source == target else grids.reproject(shapes, source, target)
+    return shapely.make_valid(moved, method="structure", keep_collapsed=False)
 
 
 def _windows(grid: GeoBox, side: int, modis_pixel: float | None) -> Iterator[Window]:
@@ -91,7 +99,7 @@ def _windows(grid: GeoBox, side: int, modis_pixel: float | None) -> Iterator[Win
             yield Window(top, left, bottom, right)
 
 
-def _zones_by_tile(zones: Mapping[str, BaseGeometry], windows: Sequence[Window]) -> Tiles:
+def _zones_by_tile(zones: Mapping[str, BaseGeometry], windows: Iterator[Window]) -> Tiles:
     # Larger zones come first, so that one which is drawn over another, as a city, keeps its pixels.
     codes = sorted(zones, key=lambda code: (-zones[code].area, code))
     tree = shapely.STRtree([zones[code] for code in codes])
@@ -114,4 +122,4 @@ def _names(table: AreaTable, name_field: str) -> dict[str, str]:
         there = ", ".join(features.fields)
         raise InputError(f"{table.boundary} has no field {name_field!r}; it has {there}")
     pairs = zip(fields[table.zone_field.casefold()], fields[name_field.casefold()], strict=True)
-    return {_zone_code(code): str(name) for code, name in pairs if name}
+    return {zone_code(code): str(name) for code, name in pairs if name}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +34,12 @@ _FOOTPRINT_ERROR = 5000  # metres by which a catalog's outline may miss a scene'
 
 
 def query_for(imagery: ImageryTable, product: Product, area: Area, span: Period) -> Query:
+    # A quarter of a pixel, in degrees: no pixel's centre is lost, but most vertices are.
+    tolerance = grids.pixel_metres(area.grid) / 4 / grids.metres_a_unit(grids.LONLAT)
     return Query(
         catalog=imagery.catalog,
         product=product,
-        geometry=shapely.geometry.mapping(area.covered_lonlat),
+        geometry=shapely.geometry.mapping(area.covered_lonlat.simplify(tolerance)),
         start=span.start,
         end=span.end,
         bands=imagery.bands or product.default_bands,
@@ -143,13 +146,24 @@ def reach(scene: Scene, grid: GeoBox) -> BaseGeometry:
     return ground.buffer(_FOOTPRINT_ERROR / grids.pixel_metres(grid), quad_segs=2)
 
 
+def reaches(scenes: Sequence[Scene], grid: GeoBox) -> list[BaseGeometry]:
+    """`reach` of each scene. All dates of a tiled product lie in one place, which is laid once."""
+    places = [repr((s.footprint, s.crs, s.transform, s.shape)) for s in scenes]
+    laid = {place: reach(s, grid) for place, s in dict(zip(places, scenes, strict=True)).items()}
+    return [laid[place] for place in places]
+
+
 def scenes_by_tile(
     scenes: Sequence[Scene], grid: GeoBox, regions: Sequence[BaseGeometry]
 ) -> list[tuple[Scene, ...]]:
     """For each region of pixels, the scenes that reach into it."""
-    # Pixel centres lie half a pixel inside a region, so a scene that only abuts it is left out.
-    tree = shapely.STRtree([reach(scene, grid).buffer(-0.25, quad_segs=1) for scene in scenes])
+    tree = shapely.STRtree(list(map(cache(_inset), reaches(scenes, grid))))
     return [
         tuple(scenes[index] for index in sorted(tree.query(region, predicate="intersects")))
         for region in regions
     ]
+
+
+def _inset(ground: BaseGeometry) -> BaseGeometry:
+    """Pixel centres lie half a pixel inside a region, so a scene that only abuts it is left out."""
+    return ground.buffer(-0.25, quad_segs=1)

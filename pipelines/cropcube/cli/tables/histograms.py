@@ -46,5 +46,5 @@ def show_yields(outcome: YieldOutcome) -> None:
         ),
     )
     for warning in outcome.warnings:
-        say(warning)
+        say(f"Note: {warning}")
     say(f"Yield:   {outcome.tables['forecasts']}")

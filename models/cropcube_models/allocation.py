@@ -63,7 +63,7 @@ def allocate(
         points = np.maximum(np.ceil(shape * excess.max()), floor)
         return np.asarray(np.minimum(points, pixels), np.int64)
 
-    strata = np.count_nonzero(pixels)
+    strata = int(np.count_nonzero(pixels))
     if wanted.size < 2 * strata:
         raise ModelError(f"{strata} strata need at least {2 * strata} points; raise the size")
     points = np.minimum(np.minimum(floor, max(2, wanted.size // (2 * strata))), pixels)

@@ -13,11 +13,8 @@ import shapely
 from affine import Affine
 from rasterio.warp import transform_geom
 
+from cropcube import area, assess, rotation, sample
 from cropcube.areas import class_map
-from cropcube.commands.area import area
-from cropcube.commands.assess import assess
-from cropcube.commands.rotation import rotation
-from cropcube.commands.sample import sample
 from cropcube.errors import InputError
 from cropcube.store.cog import MapTags
 from cropcube_models.classes import SCHEMES

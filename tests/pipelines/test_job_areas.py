@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import shapely
 
-from cropcube.commands.area import area
+from cropcube import area
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError
 from cropcube.job.load import load_job

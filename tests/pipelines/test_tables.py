@@ -126,3 +126,8 @@ def test_units():
     assert per_hectare("Acres") == pytest.approx(10_000 / (43_560 * 0.3048**2))
     with pytest.raises(InputError, match="ha, acre, mu"):
         per_hectare("rai")
+
+
+def test_repeated_names_may_be_numbered(tmp_path):
+    table = read_table(saved(tmp_path, "id,1273,1273\na,1,2\n"), repeats=True)
+    assert table.numbers(["1273", "1273 (2)"]).tolist() == [[1, 2]]

@@ -36,7 +36,8 @@ class _FindTask:
             found[self.cells == cell] = np.flatnonzero(cells == cell)[
                 self.ranks[self.cells == cell]
             ]
-        return np.column_stack(np.divmod(found, tile.shape[1])) + np.array([tile.top, tile.left])
+        rows, cols = np.divmod(found, tile.shape[1])
+        return np.column_stack([rows + tile.top, cols + tile.left])
 
 
 def draw(

@@ -67,7 +67,7 @@ def estimated(result: MapResult, counts: Tally, labelled: Labelled) -> MapResult
     sampled = whole["area"] * areas.sum() / sum(stratum.hectares for stratum in design.strata)
     whole = figures.with_estimates(whole, class_shares(sample, reference, len(map.names)), sampled)
     is_by_class = all(stratum.zone is None for stratum in design.strata)
-    entries = [whole | {"points": len(reference)}]
+    entries: list[Json] = [whole | {"points": len(reference)}]
     entries += [_of_zone(e, n, counts, points, is_by_class) for n, e in enumerate(zones, 1)]
     if any(size["is_widened"] for entry in entries for size in entry["classes"].values()):
         notes.append(

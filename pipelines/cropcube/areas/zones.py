@@ -96,7 +96,7 @@ def to_json(boundary: Boundary) -> Json:
 
 def from_json(record: Json) -> Boundary:
     zones = {name: shapely.from_wkb(zone) for name, zone in record["zones"].items()}
-    return Boundary(shapely.from_wkb(record["boundary"]), record["crs"], zones)
+    return Boundary(shapely.from_wkb(str(record["boundary"])), record["crs"], zones)
 
 
 def _identity(map: ClassMap) -> str:
@@ -105,7 +105,7 @@ def _identity(map: ClassMap) -> str:
 
 def _to_pixels(shapes: list[BaseGeometry], crs: str, map: ClassMap) -> list[BaseGeometry]:
     """All in one pass. A shape that the map's CRS cannot show comes out empty."""
-    together = shapely.GeometryCollection(shapes)
+    together: BaseGeometry = shapely.GeometryCollection(shapes)
     if crs != map.crs:
         together = grids.reproject(together, crs, map.crs)
     inverse = ~map.grid.affine

@@ -53,7 +53,7 @@ def assess(
     as_json: Json = False,
 ) -> None:
     """Measure a map's accuracy, leaving out the ground that its model was trained on."""
-    emit(cropcube.assess(**_given(locals())), as_json, "areas")
+    _run("assess", **locals())
 
 
 @app.command()
@@ -77,9 +77,7 @@ def area(
     as_json: Json = False,
 ) -> None:
     """Give the area of each class, by zone."""
-    from cropcube.commands.area import area
-
-    emit(area(**_given(locals())), as_json, "areas")
+    _run("area", **locals())
 
 
 @app.command()
@@ -103,9 +101,7 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Draw a stratified random sample of a map, for blind labelling."""
-    from cropcube.commands.sample import sample
-
-    emit(sample(**_given(locals())), as_json, "areas")
+    _run("sample", **locals())
 
 
 @app.command()
@@ -121,11 +117,9 @@ def rotation(
     as_json: Json = False,
 ) -> None:
     """Give the area that went from each class to each class, by zone."""
-    from cropcube.commands.rotation import rotation
-
-    emit(rotation(**_given(locals())), as_json, "areas")
+    _run("rotation", **locals())
 
 
-def _given(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Each command's options are its function's arguments."""
-    return {name: value for name, value in arguments.items() if name != "as_json"}
+def _run(name: str, as_json: bool, **options: Any) -> None:
+    """Each command's options are the arguments of its function."""
+    emit(getattr(cropcube, name)(**options), as_json, "areas")

@@ -7,7 +7,7 @@ from typing import Unpack
 from cropcube.areas.measuring import counted
 from cropcube.areas.tally import tally
 from cropcube.commands.assess import against_file
-from cropcube.commands.map_options import Classes, FieldOptions, open_map, table_path, zoned
+from cropcube.commands.map_options import Classes, ReferenceOptions, open_map, table_path, zoned
 from cropcube.commands.options import path_list
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
@@ -27,7 +27,7 @@ def area(
     unit: str = "ha",
     out: str | Path | None = None,
     encoding: str = "utf-8",
-    **field: Unpack[FieldOptions],
+    **field: Unpack[ReferenceOptions],
 ) -> AreaResult:
     """Count true ground area and, with a labelled sample as `reference`, estimate it without bias.
 

@@ -7,17 +7,16 @@ from typing import Unpack
 from cropcube.areas import measuring
 from cropcube.areas.class_map import ClassMap
 from cropcube.commands.label_codes import scheme_for
-from cropcube.commands.map_options import Classes, FieldOptions, open_map, table_path, zoned
+from cropcube.commands.map_options import Classes, ReferenceOptions, open_map, table_path, zoned
 from cropcube.commands.options import class_scheme, path_list
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.datasets import rasters_in
+from cropcube.reading.field_options import is_field_data
 from cropcube.results.maps import MapResult
 from cropcube.space.area import Area
 from cropcube.tables.units import unit_named
 from cropcube_models.classes import ClassScheme
-
-_RASTERS = (".tif", ".tiff", ".img", ".vrt", ".png", ".jp2", ".nc", ".asc", ".bil", ".bmp")
 
 
 @as_input_error()
@@ -32,7 +31,7 @@ def assess(
     unit: str = "ha",
     out: str | Path | None = None,
     encoding: str = "utf-8",
-    **field: Unpack[FieldOptions],
+    **field: Unpack[ReferenceOptions],
 ) -> MapResult:
     """Compare a map with a raster or a folder of them, field data, or a labelled sample.
 
@@ -41,7 +40,7 @@ def assess(
     on. Ground that it was trained on is left out. `out` is a table to write. Raises InputError.
     """
     (source,), unit, table = path_list(reference), unit_named(unit), table_path(out)
-    is_raster = source.is_dir() or source.suffix.lower() in _RASTERS
+    is_raster = source.is_dir() or not is_field_data(source)
     opened = open_map(map, classes, is_coded=not is_raster)
     area = zoned(opened, zones, zone_field, where, encoding)
     if table and not opened.grid.crs:
@@ -61,7 +60,7 @@ def assess(
 
 
 def against_file(
-    map: ClassMap, area: Area, path: Path, encoding: str, field: FieldOptions, classes: Classes
+    map: ClassMap, area: Area, path: Path, encoding: str, field: ReferenceOptions, classes: Classes
 ) -> MapResult:
     from cropcube.reading.field_data import read_field_data
 
@@ -70,7 +69,9 @@ def against_file(
     data = read_field_data(path, encoding=encoding, **options)  # type: ignore[arg-type]
     if classes:
         map = replace(map, tags=replace(map.tags, classes=_ordered(class_scheme(classes), scheme)))
-    return measuring.against_field_data(map, area, data, design and str(design), thread_pool)
+    return measuring.against_field_data(
+        map, area, data, str(design) if design else None, thread_pool
+    )
 
 
 def _against_raster(map: ClassMap, area: Area, source: Path, classes: Classes) -> MapResult:

@@ -18,7 +18,7 @@ from cropcube.store.cog import MapTags, read_map_header
 Classes = str | Mapping[str, Sequence[int]] | None
 
 
-class FieldOptions(TypedDict, total=False):
+class ReferenceOptions(TypedDict, total=False):
     """The options of `read_field_data`, and the sample's design."""
 
     label: str | None

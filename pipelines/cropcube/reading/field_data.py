@@ -20,7 +20,6 @@ from cropcube.tables.read import Table, read_table
 from cropcube_models.class_names import classes_of
 from cropcube_models.classes import ClassScheme
 
-SUFFIXES = (*tables.SUFFIXES, ".gpkg", ".shp", ".zip", ".geojson", ".json", ".fgb", ".kml")
 LABEL = (
     *("label", "crop", "crop type", "crop name", "class", "class name", "reference", "cover"),
     *("作物", "作物类型", "作物名称", "作物种类", "标签", "类别", "地类", "类型", "type"),
@@ -104,7 +103,7 @@ def read_field_data(
 
 def _refuse(table: Table, wrong: NDArray[np.bool_], problem: str) -> None:
     if wrong.any():
-        raise InputError(f"row {table.frame.index[wrong.argmax()]} of {table.path} {problem}")
+        raise InputError(f"row {table.frame.index[int(wrong.argmax())]} of {table.path} {problem}")
 
 
 def _shapes_in(table: Table) -> Shapes:

@@ -48,7 +48,8 @@ def _gcj02(points: Points) -> Points:
     x, y = (points - (105, 35)).T
 
     def waves(along: Points, *terms: tuple[float, float]) -> Points:
-        return 2 / 3 * np.sum([size * np.sin(np.pi * along * rate) for size, rate in terms], axis=0)
+        sizes, rates = np.array(terms).T
+        return np.asarray(2 / 3 * np.sin(np.pi * along[:, None] * rates) @ sizes)
 
     shared = 0.1 * x * y + waves(x, (20, 6), (20, 2))
     east = 300 + x + 2 * y + 0.1 * x**2 + 0.1 * np.sqrt(np.abs(x)) + shared
@@ -61,7 +62,7 @@ def _gcj02(points: Points) -> Points:
         _RADIUS * np.cos(latitude) / w,
         _RADIUS * (1 - _ECCENTRICITY_SQUARED) / w**3,
     )
-    return points + np.degrees(np.column_stack([east / parallel, north / meridian]))
+    return np.asarray(points + np.degrees(np.column_stack([east / parallel, north / meridian])))
 
 
 def _bd09(points: Points) -> Points:

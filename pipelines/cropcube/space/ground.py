@@ -65,7 +65,7 @@ def _blend(places: NDArray[Any], nodes: Floats) -> Floats:
     return np.asarray(np.maximum(0, 1 - np.abs(position[:, None] - np.arange(len(nodes)))))
 
 
-def _in_space(grid: GeoBox, cols: Floats, rows: Floats) -> Floats:
+def _in_space(grid: GeoBox, cols: Any, rows: Any) -> Floats:
     """Metres from the Earth's centre, (..., 3)."""
     lon, lat = np.radians(
         grids.transformer(grids.crs_of(grid), grids.LONLAT).transform(*(grid.affine @ (cols, rows)))

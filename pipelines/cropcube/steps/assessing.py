@@ -99,7 +99,7 @@ def _rotation(years: Sequence[SiteYear], start_pool: StartPool) -> RotationResul
     mark = fingerprint(_ALGORITHM, maps, outlines, years[0].assess.unit)
     if (record := read_record(summary, mark)) and all(path.exists() for path in tables):
         del record["fingerprint"]
-        return RotationResult(**record | {"tables": tables})
+        return replace(RotationResult(**record), tables=tables)
     opened = {str(unit.year): _opened(unit) for unit in years}
     areas = {str(unit.year): unit.area for unit in years}
     result = rotation_of(opened, areas, years[0].assess.unit, start_pool)

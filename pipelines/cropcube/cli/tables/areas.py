@@ -32,7 +32,7 @@ def accuracy_table(accuracy: Json) -> None:
 
 def _with_margin(figures: Json, key: str) -> str:
     margin = figures.get(f"{key}_margin")
-    return cell(figures[key]) + (f" ± {cell(margin)}" if margin else "")
+    return cell(figures[key]) + (f"±{cell(margin)}" if margin else "")
 
 
 def _size(value: float | None, whole: float) -> float | None:

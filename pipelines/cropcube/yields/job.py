@@ -1,13 +1,24 @@
 """The [yield] table of a job file, and the step that it asks for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+import numpy as np
+from pydantic import BeforeValidator, Field, TypeAdapter
 
+from cropcube.errors import InputError, as_input_error
 from cropcube.job.values import Location, Table, Words, Years, listed, lower
+from cropcube.store.files import fingerprint, read_record, stamp, write_json
+from cropcube.yields.options import Options, expand_paths, some
+from cropcube.yields.results import YieldOutcome, ZoneForecast
+from cropcube_models.yields.scores import Score
+
+__all__ = ["Score", "YieldOutcome", "YieldTable", "ZoneForecast", "check", "is_done", "run_yield"]
+
+_ALGORITHM = 1
+_RECORD = "outcome.json"
 
 
 class YieldTable(Table):
@@ -15,6 +26,7 @@ class YieldTable(Table):
     table: Annotated[tuple[Location, ...], Field(min_length=1), BeforeValidator(listed)]
     encoding: str = "utf-8"
     sheet: str | None = None
+    column: str | None = None  # of the figures, or NASS's data item
     unit: str | None = None  # where the table does not say
     target: Annotated[Literal["yield", "production"], BeforeValidator(lower)] = "yield"
     plausible: tuple[float, float] | None = None
@@ -24,72 +36,87 @@ class YieldTable(Table):
     network: Annotated[Literal["narrow", "published"], BeforeValidator(lower)] = "narrow"
     steps: Annotated[int, Field(ge=1)] | None = None
     seed: int = 0
-    until: str | None = None  # the forecast date, as "07-31"
+    until: str | int | None = None  # the forecast date, as "07-31", or a number of steps
     lead_times: bool = False
     level: Annotated[float, Field(gt=0, lt=1)] = 0.9
 
-
-@dataclass(frozen=True)
-class Score:
-    """Means over the test years. `mre` and `coverage` are fractions."""
-
-    rmse: float
-    mae: float
-    mre: float | None
-    r2: float | None
-    bias: float
-    coverage: float | None
-
-
-@dataclass(frozen=True)
-class ZoneForecast:
-    zone: str
-    name: str | None
-    year: int
-    predicted: float
-    lower: float | None
-    upper: float | None
-    observed: float | None
-    hectares: float | None
-    production: float | None
-
-
-@dataclass(frozen=True)
-class YieldOutcome:
-    """What the step made. Every path lies in its folder.
-
-    `tables` has "forecasts" and "evaluation" as CSV, and "zones" as GeoParquet where there are
-    outlines. `figures` are PNG files by caption. `forecasts` covers the test years, each predicted
-    from earlier ones, and the later years that have no yields.
-    """
-
-    model: Path
-    tables: dict[str, Path]
-    figures: dict[str, Path]
-    target: str
-    unit: str | None
-    production_unit: str | None
-    level: float
-    default: str
-    test_years: tuple[int, ...]
-    scores: dict[str, Score]
-    forecasts: tuple[ZoneForecast, ...]
-    warnings: tuple[str, ...]
+    @property
+    def options(self) -> Options:
+        shared = {field.name for field in fields(Options)}
+        return Options(**{name: value for name, value in self if name in shared})
 
 
 def check(
     table: YieldTable, zones: Sequence[str], names: Sequence[str] | None = None
 ) -> tuple[str, ...]:
     """Warnings about the yield table. Raises InputError if it cannot serve these zones."""
-    raise NotImplementedError
+    from cropcube.yields.evaluation import model_names
+    from cropcube.yields.matching import match
+    from cropcube.yields.observations import day_of_year
+    from cropcube.yields.statistics import read_statistics
+    from cropcube.yields.training import model_named
+
+    with as_input_error("[yield] "):
+        model_names(table.models or (), model_named(table.model))
+        if table.until is not None and not str(table.until).isdecimal():
+            day_of_year(str(table.until))
+        statistics = read_statistics(expand_paths(table.table), table.options)
+        matched = match(statistics, zones, names, table.options)
+        years = matched.years[np.isfinite(matched.values).any(axis=0)].tolist()
+        if not set(years[1:]) & set(table.test_years or years):
+            raise InputError(
+                f"the table has figures for {some(years[::-1])}; give test years among them, "
+                "with at least one year before"
+            )
+    return tuple(matched.warnings)
 
 
 def is_done(table: YieldTable, histograms: Path, zones: Path | None, folder: Path) -> bool:
-    raise NotImplementedError
+    return _finished(folder, _fingerprint(table, histograms, zones)) is not None
 
 
 def run_yield(
     table: YieldTable, histograms: Path, zones: Path | None, folder: Path
 ) -> YieldOutcome:
     """Evaluate, train and forecast into `folder`, unless it holds the results of these inputs."""
-    raise NotImplementedError
+    expected = _fingerprint(table, histograms, zones)
+    if outcome := _finished(folder, expected):
+        return outcome
+    from cropcube.yields.step import make
+
+    (folder / _RECORD).unlink(missing_ok=True)
+    outcome = make(table, histograms, zones, folder)
+    portable = _moved(outcome, lambda path: path.relative_to(folder))
+    record = TypeAdapter(YieldOutcome).dump_python(portable, mode="json")
+    write_json(folder / _RECORD, {"fingerprint": expected, "outcome": record})
+    return outcome
+
+
+def _fingerprint(table: YieldTable, histograms: Path, zones: Path | None) -> str:
+    """Files count by name, size and time within their folders, so that a job can be moved."""
+    with as_input_error("[yield] "):
+        sources = [*expand_paths(table.table), histograms, *filter(None, [zones])]
+    stamps = [
+        (file.relative_to(source).as_posix(), *stamp(str(file))[1:])
+        for source in sources
+        for file in (source, *sorted(source.rglob("*")))
+        if file.is_file()
+    ]
+    return fingerprint(_ALGORITHM, table.model_dump(exclude={"table"}), stamps)
+
+
+def _finished(folder: Path, expected: str) -> YieldOutcome | None:
+    if (record := read_record(folder / _RECORD, expected)) is None:
+        return None
+    outcome = _moved(TypeAdapter(YieldOutcome).validate_python(record["outcome"]), folder.joinpath)
+    paths = outcome.model, *outcome.tables.values(), *outcome.figures.values()
+    return outcome if all(path.exists() for path in paths) else None
+
+
+def _moved(outcome: YieldOutcome, move: Callable[[Path], Path]) -> YieldOutcome:
+    return replace(
+        outcome,
+        model=move(outcome.model),
+        tables={name: move(path) for name, path in outcome.tables.items()},
+        figures={caption: move(path) for caption, path in outcome.figures.items()},
+    )

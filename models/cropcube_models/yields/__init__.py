@@ -1,0 +1,1 @@
+"""Yield models: arrays in, arrays out. Only the neural ones import torch."""

@@ -1,0 +1,144 @@
+"""Ridge and randomised trees on anomalies, for the departure from a zone's level and the trend."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cropcube_models.yields.anomalies import Description, describe, fit_anomalies
+from cropcube_models.yields.departure import YEARS
+from cropcube_models.yields.panel import (
+    Array,
+    Panel,
+    Prediction,
+    Seasons,
+    Settings,
+    State,
+    mean_known,
+    of_zones,
+)
+from cropcube_models.yields.scaling import fit_scale, restored, scaled
+
+_PENALTIES = 10.0 ** np.arange(-1, 4.1, 0.5)
+_ROUNDS = 3
+_TREES = 100
+_TREE_ROWS = 1500  # drawn for each tree, which bounds its time and size
+
+
+@dataclass(frozen=True)
+class _Problem:
+    state: State
+    seasons: Seasons
+    described: Description
+    departures: Array
+
+
+def fit_ridge(panel: Panel, settings: Settings) -> State:
+    return _anchor(panel, settings).state
+
+
+def predict_ridge(state: State, seasons: Seasons) -> Prediction:
+    x = np.concatenate(describe(state, seasons).groups, axis=1)
+    return restored(state["target_scale"], _expected(state, seasons) + x @ state["slopes"])
+
+
+def fit_trees(panel: Panel, settings: Settings) -> State:
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    problem = _anchor(panel, settings)
+    x = _columns(problem.state, problem.seasons, problem.described)
+    many = len(x) > _TREE_ROWS
+    forest = ExtraTreesRegressor(
+        _TREES,
+        min_samples_leaf=3,
+        max_features=min(x.shape[1] // 3 + 1, 40),
+        bootstrap=many,
+        max_samples=_TREE_ROWS if many else None,
+        random_state=settings.seed % 2**32,
+    ).fit(x, problem.departures)
+    trees = [estimator.tree_ for estimator in forest.estimators_]
+    roots = np.cumsum([0, *(tree.node_count for tree in trees)])[:-1]
+    children = [np.stack([tree.children_left, tree.children_right], axis=1) for tree in trees]
+    return problem.state | {
+        "roots": roots,
+        "children": np.concatenate([c + root for c, root in zip(children, roots, strict=True)]),
+        "column": np.concatenate([tree.feature for tree in trees]),  # negative in a leaf
+        "threshold": np.concatenate([tree.threshold for tree in trees]),
+        "value": np.concatenate([tree.value.ravel() for tree in trees]),
+    }
+
+
+def predict_trees(state: State, seasons: Seasons) -> Prediction:
+    """The trees are walked here, since scikit-learn could store them only by pickling."""
+    x = _columns(state, seasons, describe(state, seasons))
+    node = np.tile(state["roots"], (len(x), 1))
+    for _ in range(len(state["column"])):
+        row, tree = np.nonzero(state["column"][node] >= 0)
+        if not len(row):
+            break
+        at = node[row, tree]
+        right = x[row, state["column"][at]] > state["threshold"][at]
+        node[row, tree] = state["children"][at, right.astype(int)]
+    departure = state["value"][node].mean(axis=1)
+    return restored(state["target_scale"], _expected(state, seasons) + departure)
+
+
+def _anchor(panel: Panel, settings: Settings) -> _Problem:
+    panel = panel.recent(YEARS)
+    state = fit_anomalies(panel.seasons(panel.rows >= 0), len(panel.target))
+    state["target_scale"] = fit_scale(panel.target, logarithm=settings.production)
+    target = scaled(state["target_scale"], panel.target)
+    seasons, labelled = panel.seasons(panel.labelled), panel.labelled
+    described = describe(state, seasons)
+    x = np.concatenate(described.groups, axis=1)
+    # The trend shows more clearly once the seasons are accounted for, and the other way round.
+    explained = np.zeros(target.shape)
+    for _ in range(_ROUNDS):
+        state["trend"] = np.array(_trend(target - explained, panel.years))
+        levels = mean_known(target - explained - state["trend"] * panel.years, 1, np.nan)
+        state["level"] = np.array(np.nanmean(levels))
+        state["levels"] = np.nan_to_num(levels - state["level"])
+        departures = target[labelled] - _expected(state, seasons)
+        state["slopes"] = _ridge(x, departures, seasons.year)
+        explained[labelled] = x @ state["slopes"]
+    return _Problem(state, seasons, described, departures)
+
+
+def _ridge(x: Array, y: Array, years: Array) -> Array:
+    """Slopes under the penalty that best predicts each training year from the others."""
+    gram, moment = x.T @ x, x.T @ y
+    losses = np.zeros(len(_PENALTIES))
+    for held in (years == year for year in np.unique(years)):
+        slopes = _ridges(gram - x[held].T @ x[held], moment - x[held].T @ y[held])
+        losses += ((x[held] @ slopes - y[held, None]) ** 2).sum(axis=0)
+    return _ridges(gram, moment)[:, losses.argmin()]
+
+
+def _trend(target: Array, years: Array) -> float:
+    """The slope that all zones share, shrunk to nothing where good and bad years explain it."""
+    times = np.where(np.isfinite(target), years, np.nan)
+    times, values = (each - mean_known(each, 1)[:, None] for each in (times, target))
+    slope = np.nansum(times * values) / max(np.nansum(times**2), 1)
+    count = np.isfinite(target).any(axis=0).sum()
+    if count < 3 or slope == 0:
+        return 0.0
+    shocks = mean_known(values - slope * times, 0)
+    variance = (shocks**2).sum() / (count - 2) / years.var() / count
+    return float(slope * max(0, 1 - 2 * variance / slope**2))
+
+
+def _expected(state: State, seasons: Seasons) -> Array:
+    levels = state["level"] + of_zones(state["levels"], seasons.zone, 0)
+    expected: Array = levels + state["trend"] * seasons.year
+    return expected
+
+
+def _ridges(gram: Array, moment: Array) -> Array:
+    values, vectors = np.linalg.eigh(gram)
+    slopes: Array = vectors @ ((vectors.T @ moment)[:, None] / (values[:, None] + _PENALTIES))
+    return slopes
+
+
+def _columns(state: State, seasons: Seasons, described: Description) -> Array:
+    level = of_zones(state["levels"], seasons.zone, 0)
+    columns = [described.windows, described.usual[:, :4], level, np.nan_to_num(seasons.place)]
+    return np.column_stack(columns).astype(np.float32)

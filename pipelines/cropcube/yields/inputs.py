@@ -1,0 +1,94 @@
+"""Imagery and official figures, read and joined into what the models take."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cropcube.errors import InputError
+from cropcube.yields.matching import match
+from cropcube.yields.observations import Observations
+from cropcube.yields.options import Options, Paths, expand_paths, some
+from cropcube.yields.results import Audit
+from cropcube.yields.statistics import read_statistics
+from cropcube_models.yields.panel import Panel, Settings
+from cropcube_models.yields.study import Study
+
+_BASELINE_BANDS = re.compile(r"ndvi|evi|lst|temp|lai|fpar|day|night", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    observations: Observations  # the whole season
+    panel: Panel
+    options: Options
+    unit: str | None
+    audit: Audit
+    warnings: tuple[str, ...]
+
+    def study(self, until: str | int | None) -> Study:
+        options, bands = self.options, self.observations.bands
+        settings = Settings(
+            options.network,
+            options.steps,
+            options.seed,
+            production=options.target == "production",
+            baseline_bands=tuple(n for n, band in enumerate(bands) if _BASELINE_BANDS.search(band)),
+        )
+        return Study(replace(self.panel, imagery=self.observations.cut(until).imagery), settings)
+
+    def check_masks(self, years: list[int]) -> None:
+        until = self.options.until
+        if until is not None and (late := self.observations.late_masks(until, years)):
+            raise InputError(
+                f"the crop mask of {some(late)} did not exist by {until}; make the histograms "
+                "with the year before's mask, or use the whole season"
+            )
+
+
+def read_observations(source: Paths, encoding: str, season_start: str | None) -> Observations:
+    """A Zarr store of histograms, or tables of regional means. Raises InputError."""
+    paths = expand_paths(source)
+    if not any(map(_is_store, paths)):
+        from cropcube.yields.series import read_series
+
+        return read_series(paths, encoding, season_start)
+    if len(paths) > 1 or season_start:
+        raise InputError("histograms come in one store, which has its own season; give only that")
+    from cropcube.yields.histograms import read_histograms
+
+    return read_histograms(paths[0])
+
+
+def read_inputs(source: Paths, yields: Paths, options: Options) -> Inputs:
+    statistics = read_statistics(expand_paths(yields), options)
+    seen = read_observations(source, options.encoding, options.season_start)
+    matched = match(statistics, seen.zones, seen.names, options)
+    both = np.concatenate([seen.years, matched.years])
+    years = np.arange(both.min(), both.max() + 1)
+    target = np.full((len(seen.zones), len(years)), np.nan)
+    rows = np.full(target.shape, -1)
+    target[:, matched.years - years[0]], rows[:, seen.years - years[0]] = matched.values, seen.rows
+    panel = Panel(years, target, rows, seen.places, seen.imagery)
+    if not panel.labelled_years:
+        raise InputError(
+            f"no zone has both imagery ({some(seen.seen_years) or 'all empty'}) and a figure "
+            f"({matched.years[0]} to {matched.years[-1]}) in one year; extend either"
+        )
+    zones = np.array(seen.zones)
+    audit = Audit(
+        matched.unmatched,
+        tuple(zones[np.isnan(target).all(axis=1)].tolist()),
+        tuple(zones[(rows < 0).all(axis=1)].tolist()),
+        matched.implausible,
+    )
+    warnings = matched.warnings
+    for listed, lack in ((audit.without_figures, "figures"), (audit.without_pixels, "pixels")):
+        if listed:
+            warnings.append(f"{len(listed)} zone(s) have no {lack} in any year: {some(listed)}")
+    return Inputs(seen, panel, options, statistics.unit, audit, tuple(warnings))
+
+
+def _is_store(path: Path) -> bool:
+    return path.suffix == ".zarr" or any((path / n).exists() for n in ("zarr.json", ".zgroup"))

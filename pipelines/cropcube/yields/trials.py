@@ -1,0 +1,86 @@
+"""Forward evaluation: every test year is forecast by models that saw only the years before it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cropcube import progress
+from cropcube.yields.inputs import Inputs
+from cropcube.yields.observations import month_day
+from cropcube.yields.results import LeadTime
+from cropcube_models.yields.blend import MEMBERS
+from cropcube_models.yields.panel import Array, State
+from cropcube_models.yields.scores import Score, score
+from cropcube_models.yields.study import DEFAULT, Forecast, Study, forecast
+
+_LEAD_TIMES = 6
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Arrays have a row for each zone with imagery in each test year, year by year."""
+
+    zone: Array
+    year: Array
+    observed: Array
+    forecasts: dict[str, Forecast]
+    weights: dict[str, dict[str, float]]
+    curves: dict[str, Array]  # (check, 3): step, training and validation loss, in the last year
+
+    def score(self, name: str) -> Score:
+        found = self.forecasts[name]
+        return score(self.year, self.observed, found.mean, found.lower, found.upper)
+
+    def of_year(self, name: str, year: int) -> Forecast:
+        found, rows = self.forecasts[name], self.year == year
+        return Forecast(found.mean[rows], found.lower[rows], found.upper[rows])
+
+
+def run_trials(
+    study: Study, names: Sequence[str], years: Sequence[int], level: float, label: str
+) -> Trials:
+    panel, parts, weights, curves = study.panel, [], {}, {}
+    bounds: dict[str, list[Array]] = {name: [] for name in names}
+    with progress.track(label) as update:
+        for done, year in enumerate(years):
+            where = (panel.rows >= 0) & (panel.years == year)
+            seasons = panel.seasons(where)
+            parts.append((seasons.zone, seasons.year, panel.target[where]))
+            for index, name in enumerate(names):
+                update(done * len(names) + index, len(years) * len(names), f"{name} for {year}")
+                state = study.fit(name, year)
+                found = forecast(name, state, seasons, level)
+                bounds[name].append(np.stack([found.mean, found.lower, found.upper]))
+                if name == DEFAULT:
+                    weights[str(year)] = weights_of(state)
+                if "curve" in state and name != "cnn-s-gpr":
+                    curves[name] = state["curve"]
+        update(len(years) * len(names), len(years) * len(names), "fits")
+    zone, year_, observed = (np.concatenate(each) for each in zip(*parts, strict=True))
+    forecasts = {name: Forecast(*np.concatenate(bounds[name], axis=1)) for name in names}
+    return Trials(zone, year_, observed, forecasts, weights, curves)
+
+
+def weights_of(state: State) -> dict[str, float]:
+    return dict(zip(MEMBERS, state["weights"].round(4).tolist(), strict=True))
+
+
+def lead_times(
+    inputs: Inputs, name: str, years: list[int], level: float
+) -> tuple[list[LeadTime], list[str]]:
+    """The error after each sixth of the season, refitted on that much of the earlier seasons."""
+    seen, found, late = inputs.observations, [], []
+    reach = max(seen.reach(year) for year in years)
+    for steps in sorted({-(-reach * n // _LEAD_TIMES) for n in range(1, _LEAD_TIMES + 1)}):
+        day, last = seen.day_of(steps), seen.day_of(reach)
+        date = None if day is None else month_day(day)
+        if seen.late_masks(steps, years):
+            late.append(str(date))
+        elif seen.known(steps).any():
+            label = f"Forecasts after {steps} steps"
+            result = run_trials(inputs.study(steps), [name], years, level, label).score(name)
+            left = None if day is None or last is None else last - day
+            found.append(LeadTime(steps, date, left, result.rmse, result.coverage))
+    note = f"No lead time for {', '.join(late)}: the year's crop mask does not exist by then"
+    return found, [note] if late else []

@@ -297,3 +297,12 @@ def test_the_command_line(map, zones):
     printed = subprocess.run(line, capture_output=True, text=True, check=True).stdout
     corn = assess(map, path).hectares[0]["classes"]["corn"]
     assert f"{corn['estimate'] * 15:,.0f}" in printed and "No interval for strip" in printed
+
+
+def test_a_raster_reference_needs_no_crs(tmp_path):
+    map = write_map(tmp_path / "a.tif", crs=None, trained_on=shapely.box(0, 290, 300, 300))
+    codes = np.uint8([0, 1, 5, 176])[TRUTH[:, :300]]
+    result = assess(map, write_raster(tmp_path / "b.tif", codes, crs=None))
+    expected = pd.crosstab(TRUTH[:290, :300].ravel(), MAPPED[:290].ravel()).loc[:, 1:]
+    assert result.accuracy["confusion"] == expected.to_numpy().tolist()
+    assert (result.training_pixels, result.hectares) == (3000, [])

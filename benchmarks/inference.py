@@ -27,12 +27,13 @@ from torch import Tensor
 
 from cropcube_models.classes import scheme_named
 from cropcube_models.devices import DTYPES, choose_device, choose_precision, keep_freed_memory
-from cropcube_models.features import features, standardising
+from cropcube_models.features import Features
 from cropcube_models.inference.engine import Predictor, decide
 from cropcube_models.inference.windows import split, whole, with_halo
+from cropcube_models.inputs import Inputs
 from cropcube_models.networks import ARCHITECTURES
 from cropcube_models.pixels import Pixels
-from cropcube_models.spec import Inputs, read_spec
+from cropcube_models.spec import read_spec
 from cropcube_models.training.fit import train
 from cropcube_models.training.settings import TrainSettings
 from cropcube_models.training.sources import ArraySource
@@ -94,15 +95,8 @@ class Peer:
         self.network.to(memory_format=self.layout)
 
     def image(self, pixels: Pixels) -> Tensor:
-        values, valid, affine = (
-            torch.from_numpy(array).to(self.device)
-            for array in (
-                pixels.values[None],
-                pixels.valid()[None],
-                standardising(pixels, self.spec.normalisation),
-            )
-        )
-        return features(values, valid, *affine).to(self.dtype).contiguous(memory_format=self.layout)
+        features = Features.of(self.spec).whole(pixels, self.device)
+        return features.to(self.dtype).contiguous(memory_format=self.layout)
 
     def forward(self, patches: Tensor) -> Tensor:
         return self.network(patches.contiguous(memory_format=self.layout))
@@ -222,7 +216,7 @@ def main() -> None:
     )
     if not find_spec("monai"):
         print("MONAI is not installed, so it is left out.")
-    for arch in options.arch or ARCHITECTURES:
+    for arch in options.arch or ("compact", "resunet"):
         with tempfile.TemporaryDirectory() as folder:
             # A little training, so that comparing the labels means something.
             settings = TrainSettings(arch, steps=40, device=options.device)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from cropcube_models.errors import ModelError
 
 MAX_CLASSES = 255  # maps are uint8, and 0 is no data
+UNCODED = -(2**31)  # plus its number, the code of a class that is known only by name
 _TABLE_SIZE = 2**16
 
 # The crops have the colours of the Cropland Data Layer, which analysts know by heart.
@@ -73,6 +74,15 @@ class ClassScheme:
     def names(self) -> tuple[str, ...]:
         """Class names; class `n` of a map is `names[n - 1]`."""
         return tuple(item.name for item in self.classes)
+
+    def require_codes(self) -> None:
+        """Raise ModelError unless a label raster can be read with this scheme."""
+        for item in self.classes:
+            if item.codes and max(item.codes) <= UNCODED + MAX_CLASSES:
+                raise ModelError(
+                    f"Class '{item.name}' came from a table and has no code in a label raster; "
+                    "give the classes with their codes, as in corn=1,wheat=22+23+24,other="
+                )
 
     def encode(self, codes: NDArray[Any]) -> NDArray[np.uint8]:
         """Classes for integer or float codes of any shape; 0 where there is no label or NaN."""

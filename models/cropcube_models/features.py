@@ -1,32 +1,94 @@
-"""From stored pixel values to what a network sees, for training and inference alike."""
+"""From stored pixel values to what a network sees, for training and inference alike.
+
+*Planes* are float32 (n, period, band + 1, y, x): each period's bands, then a channel that is 1
+where they are present. Everything is 0 where a period is missing.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cropcube_models.inputs import Inputs
 from cropcube_models.pixels import Pixels
-from cropcube_models.spec import Inputs, Normalisation
+from cropcube_models.season import ndvi
+from cropcube_models.spec import ModelSpec, Normalisation
 
 # Standard deviations. One saturated or undeclared fill value must not swamp its neighbours.
 _LIMIT = 16.0
+_FLOOR = 0.02  # of reflectance, so that noise in a dark band does not dominate its logarithm
+_CANOPY = {"blue": 0.04, "green": 0.06, "red": 0.04, "nir": 0.42, "swir1": 0.2, "swir2": 0.1}
+_BARE, _COVERED = 0.3, 0.7  # NDVI
+_SPREAD = 0.25  # about that of NDVI and of the logarithms
 
 
-def channel_count(inputs: Inputs) -> int:
-    """Each period has its bands, then a channel that is 1 where they are present."""
-    return len(inputs.periods) * (len(inputs.bands) + 1)
+@dataclass(frozen=True)
+class Features:
+    """Standardised reflectance or, with `canopy`, NDVI and the spectrum of the leaves alone.
+
+    The colour of bare soil says much about the crop within one region and misleads in the next,
+    so canopy features fade it out, except on land that is never green.
+    """
+
+    inputs: Inputs
+    normalisation: Normalisation
+    canopy: bool
+
+    @classmethod
+    def of(cls, spec: ModelSpec) -> "Features":
+        return cls(spec.inputs, spec.normalisation, spec.canopy)
+
+    @property
+    def channels(self) -> int:
+        return len(self.inputs.periods) * (len(self.inputs.bands) + 1 + self.canopy)
+
+    @property
+    def black(self) -> NDArray[np.float32]:
+        """By band, what the planes hold for a reflectance of 0."""
+        bands = len(self.inputs.bands)
+        return self.affine((1.0,) * bands, (0.0,) * bands)[1, :]
+
+    def affine(self, scale: tuple[float, ...], offset: tuple[float, ...]) -> NDArray[np.float32]:
+        """(2, band): the gain and the bias that take stored values to planes."""
+        if self.canopy:
+            return np.array([scale, offset], np.float32)
+        mean, std = np.array(self.normalisation.mean), np.array(self.normalisation.std)
+        return np.array([scale / std, (offset - mean) / std], np.float32)
+
+    def finish(self, planes: Tensor) -> Tensor:
+        """(n, channel, y, x). The planes may be overwritten."""
+        return (self._canopy(planes) if self.canopy else planes).flatten(1, 2)
+
+    def whole(self, pixels: Pixels, device: torch.device) -> Tensor:
+        """The features of an image in one go, as (1, channel, y, x)."""
+        arrays = (
+            pixels.values[None],
+            pixels.valid()[None],
+            *self.affine(pixels.scale, pixels.offset),
+        )
+        return self.finish(planes_of(*(tensor(array, device) for array in arrays)))
+
+    def _canopy(self, planes: Tensor) -> Tensor:
+        assert self.inputs.red_nir
+        spectra, present = planes[:, :, :-1], planes[:, :, -1]
+        greenness = ndvi(*(spectra[:, :, band] for band in self.inputs.red_nir))
+        cover = ((greenness - _BARE) / (_COVERED - _BARE)).clamp_(0, 1).mul_(present)
+        shown = torch.maximum(cover, 1 - cover.amax(dim=1, keepdim=True)).mul_(present / _SPREAD)
+        means = zip(self.inputs.bands, self.normalisation.mean, strict=True)
+        usual = planes.new_tensor([_CANOPY.get(band.lower(), max(mean, 0)) for band, mean in means])
+        out = planes.new_empty((*planes.shape[:2], planes.shape[2] + 1, *planes.shape[3:]))
+        spectra.clamp_(min=0).add_(_FLOOR).log_().sub_((usual + _FLOOR).log()[:, None, None])
+        torch.mul(spectra, shown[:, :, None], out=out[:, :, :-2])
+        out[:, :, -2] = greenness.sub_(0.5).mul_(present / _SPREAD)
+        out[:, :, -1] = present
+        return out
 
 
-def standardising(pixels: Pixels, normalisation: Normalisation) -> NDArray[np.float32]:
-    """(2, band): the gain and the bias that take stored values to standardised reflectance."""
-    mean, std = np.array(normalisation.mean), np.array(normalisation.std)
-    return np.array([pixels.scale / std, (pixels.offset - mean) / std], np.float32)
+def planes_of(values: Tensor, valid: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    """`values` is (n, period, band, y, x) of any type and `valid` is (n, period, y, x).
 
-
-def features(values: Tensor, valid: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-    """Float32 (n, channel, y, x) that is 0 wherever a period is missing.
-
-    `values` is (n, period, band, y, x) of any type and `valid` is (n, period, y, x).
     `gain` and `bias` broadcast to (n, period, band).
     """
     count, periods, bands, rows, columns = values.shape
@@ -38,4 +100,24 @@ def features(values: Tensor, valid: Tensor, gain: Tensor, bias: Tensor) -> Tenso
         spectra.nan_to_num_()
     spectra.mul_(gain[..., None, None]).add_(bias[..., None, None])
     spectra.clamp_(-_LIMIT, _LIMIT).mul_(present)
-    return out.flatten(1, 2)
+    return out
+
+
+def resample(planes: Tensor, positions: Tensor, sharpness: Tensor | float = 1.0) -> Tensor:
+    """Planes interpolated at (n, period) fractional periods; the ends are held.
+
+    A result is missing where its nearer neighbour is. `sharpness`, for each of n, favours that one.
+    """
+    periods = torch.arange(planes.shape[1], device=planes.device)
+    distances = (positions.clamp(0, len(periods) - 1)[:, :, None] - periods).abs()
+    weights = (1 - distances).clamp(min=0) ** sharpness
+    mixed = (weights / weights.sum(dim=2, keepdim=True) @ planes.flatten(2)).view(planes.shape)
+    present = mixed[:, :, -1:]
+    return mixed.mul_((present >= 0.5) / present.clamp(min=0.5))
+
+
+def tensor(array: NDArray[np.generic], device: torch.device) -> Tensor:
+    # torch takes neither read-only memory, negative strides nor a foreign byte order.
+    if not array.flags.writeable or min(array.strides) < 0 or not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return torch.from_numpy(array).to(device)

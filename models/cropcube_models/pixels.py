@@ -61,6 +61,13 @@ class Pixels:
                     valid &= band != nodata
         return valid
 
+    def series(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Reflectance of some pixels as (pixel, period, band), NaN where a period is missing."""
+        picked = replace(self, values=self.values[:, :, None, rows, columns])
+        with np.errstate(over="ignore"):  # a fill value may be the largest float
+            series = picked.values[:, :, 0].transpose(2, 0, 1) * self.scale + self.offset
+        return np.where(picked.valid()[:, 0].T[..., None], series, np.nan).astype(np.float32)
+
     def require(self, periods: int, bands: int) -> None:
         """Raise ModelError unless there are this many periods and bands."""
         if self.values.shape[:2] != (periods, bands):

@@ -1,40 +1,21 @@
-"""The JSON half of a model folder, and whether some imagery fits the model."""
+"""The JSON half of a model folder."""
 
 import json
 from dataclasses import asdict, dataclass, field
-from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from cropcube_models.classes import ClassScheme
+from cropcube_models.domain import Domain
 from cropcube_models.errors import ModelError
+from cropcube_models.inputs import Inputs
+from cropcube_models.season import Floats
 
 SPEC_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 FORMAT_VERSION = 1
-
-Period = tuple[str, str]
-"""First and last day as 'MM-DD'. A period may run over New Year."""
-
-_YEAR_DAYS = 366
-_MIN_SHIFT_DAYS, _MAX_SHIFT_DAYS = 5, 45
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """Bands and periods (None where undated). `named` is false if band names are placeholders."""
-
-    bands: tuple[str, ...]
-    periods: tuple[Period | None, ...]
-    sensor: str | None
-    named: bool
-
-    def __post_init__(self) -> None:
-        if not self.bands or not self.periods:
-            raise ModelError("The imagery has no bands or no periods; give at least one of each.")
-        for period in self.periods:
-            for day in period or ():
-                _day_of_year(day)
 
 
 @dataclass(frozen=True)
@@ -43,6 +24,15 @@ class Normalisation:
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
+
+    @classmethod
+    def of(cls, series: Floats) -> Self:
+        """From (pixel, period, band) reflectance that is NaN where cloudy."""
+        clear = series[np.isfinite(series).all(axis=2)].astype(np.float64)
+        # A few saturated pixels would otherwise squash all the others.
+        clear = clear.clip(*np.quantile(clear, [0.001, 0.999], axis=0))
+        std = np.where(np.ptp(clear, axis=0) > 0, clear.std(axis=0), 1.0)
+        return cls(tuple(clear.mean(axis=0).tolist()), tuple(std.tolist()))
 
 
 @dataclass(frozen=True)
@@ -60,6 +50,9 @@ class ModelSpec:
     halo: int
     stride: int
     parameters: int
+    canopy: bool = False
+    """Which of the two kinds of `Features` the network sees."""
+    domain: Domain | None = None
     training: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     units: str = "reflectance"
@@ -90,6 +83,8 @@ class ModelSpec:
             halo=int(data["halo"]),
             stride=int(data["stride"]),
             parameters=int(data["parameters"]),
+            canopy=bool(data["canopy"]),
+            domain=data["domain"] and Domain.from_json(data["domain"]),
             training=dict(data["training"]),
             provenance=dict(data["provenance"]),
             units=str(data["units"]),
@@ -128,68 +123,3 @@ def write_spec(folder: Path, spec: ModelSpec) -> None:
     partial = folder / f"{SPEC_FILE}.partial"
     partial.write_text(text + "\n", encoding="utf-8")
     partial.replace(folder / SPEC_FILE)
-
-
-def match_inputs(model: Inputs, offered: Inputs) -> tuple[int, ...]:
-    """Indices of the offered bands in the model's order.
-
-    Raises ModelError if the bands or the periods are not those that the model was trained on.
-    """
-    _match_periods(model.periods, offered.periods)
-    wanted = model.bands
-    names = [band.casefold() for band in offered.bands]
-    same_names = sorted(names) == sorted(band.casefold() for band in wanted)
-    if not (same_names or (model.named and offered.named)):
-        if len(offered.bands) != len(wanted):
-            listed = f" ({', '.join(wanted)})" if model.named else ""
-            raise ModelError(
-                f"The model takes {len(wanted)} band(s) a period{listed} but the imagery has "
-                f"{len(offered.bands)}; give the bands it was trained on, in the same order."
-            )
-        return tuple(range(len(wanted)))
-    missing = [band for band in wanted if band.casefold() not in names]
-    if missing:
-        raise ModelError(
-            f"The model needs the band(s) {', '.join(missing)} but the imagery has "
-            f"{', '.join(offered.bands)}; add them, or train a model on these bands."
-        )
-    repeated = [band for band in wanted if names.count(band.casefold()) > 1]
-    if repeated:
-        raise ModelError(f"The imagery has several bands named {repeated[0]}; keep one a period.")
-    return tuple(names.index(band.casefold()) for band in wanted)
-
-
-def _match_periods(wanted: tuple[Period | None, ...], offered: tuple[Period | None, ...]) -> None:
-    if len(wanted) != len(offered):
-        dates = ", ".join(" to ".join(period) for period in wanted if period)
-        raise ModelError(
-            f"The model takes {len(wanted)} period(s){f' ({dates})' if dates else ''} but the "
-            f"imagery has {len(offered)}; use the model's periods, or train a model on these."
-        )
-    for number, (ours, theirs) in enumerate(zip(wanted, offered, strict=True), 1):
-        if ours is None or theirs is None:
-            continue
-        (middle, length), (other_middle, other_length) = _span(ours), _span(theirs)
-        shift = abs(middle - other_middle) % _YEAR_DAYS
-        # Within half its length, the middle of the shorter period still lies in the longer.
-        allowed = min(max(length / 2, other_length / 2, _MIN_SHIFT_DAYS), _MAX_SHIFT_DAYS)
-        if min(shift, _YEAR_DAYS - shift) > allowed:
-            raise ModelError(
-                f"Period {number} of the imagery ({' to '.join(theirs)}) is another season than "
-                f"the model's ({' to '.join(ours)}); use periods within {allowed:.0f} days of "
-                "the model's, or train a model on these."
-            )
-
-
-def _span(period: Period) -> tuple[float, int]:
-    """The middle as a day of the year, and the length in days."""
-    first, last = map(_day_of_year, period)
-    days = (last - first) % _YEAR_DAYS
-    return first + days / 2, days + 1
-
-
-def _day_of_year(day: str) -> int:
-    try:
-        return date.fromisoformat(f"2000-{day}").timetuple().tm_yday  # a leap year has 02-29
-    except ValueError:
-        raise ModelError(f"'{day}' is not a day of the year; write it as MM-DD.") from None

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from cropcube_models.errors import ModelError
-from cropcube_models.features import channel_count
+from cropcube_models.features import Features
 from cropcube_models.networks import architecture_named
 from cropcube_models.networks.layers import Network
 from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE, ModelSpec, write_spec
@@ -33,14 +33,17 @@ def write_model(folder: Path, spec: ModelSpec, network: Network) -> None:
     write_spec(folder, spec)
 
 
-def load_network(folder: Path, spec: ModelSpec) -> Network:
-    """The network on the CPU, in evaluation mode. Raises ModelError for damaged weights."""
+def load_network(folder: Path, spec: ModelSpec, *, per_pixel: bool = False) -> Network:
+    """The network on the CPU, in evaluation mode, or only its part for lone pixels.
+
+    Raises ModelError for damaged weights, or if there is no such part.
+    """
     path = folder / WEIGHTS_FILE
     architecture = architecture_named(spec.arch)
     try:
         with torch.random.fork_rng(devices=[]):
             network = architecture.build(
-                channel_count(spec.inputs), len(spec.classes.names), spec.arch_settings
+                Features.of(spec).channels, len(spec.classes.names), spec.arch_settings
             )
         network.load_state_dict(load_file(path))
     except (OSError, SafetensorError, RuntimeError, TypeError, IndexError) as error:
@@ -48,4 +51,10 @@ def load_network(folder: Path, spec: ModelSpec) -> Network:
             f"{path} is damaged or does not belong to its {SPEC_FILE}; "
             "copy the model folder again or retrain."
         ) from error
-    return network.eval()
+    wanted = network.per_pixel() if per_pixel else network
+    if wanted is None:
+        raise ModelError(
+            f"The {spec.arch} network at {folder} needs each pixel's neighbours, which a table of "
+            "samples lacks; give a raster, or use a temporal or pixel model."
+        )
+    return wanted.eval()

@@ -9,26 +9,44 @@ from typing import TYPE_CHECKING, Any
 from cropcube.errors import CropcubeError, InputError
 
 if TYPE_CHECKING:
+    from cropcube.commands.area import area
     from cropcube.commands.assess import assess
     from cropcube.commands.demo import demo
+    from cropcube.commands.export import export
+    from cropcube.commands.hectares import hectares
+    from cropcube.commands.history import history
+    from cropcube.commands.index import index
     from cropcube.commands.init import init
     from cropcube.commands.open_cube import open_cube
     from cropcube.commands.plan import plan
     from cropcube.commands.predict import predict
+    from cropcube.commands.rotation import rotation
     from cropcube.commands.run import run
+    from cropcube.commands.sample import sample
+    from cropcube.commands.search import search
+    from cropcube.commands.serve import serve
     from cropcube.commands.status import status
     from cropcube.commands.train import train
 
 __all__ = [
     "CropcubeError",
     "InputError",
+    "area",
     "assess",
     "demo",
+    "export",
+    "hectares",
+    "history",
+    "index",
     "init",
     "open_cube",
     "plan",
     "predict",
+    "rotation",
     "run",
+    "sample",
+    "search",
+    "serve",
     "status",
     "train",
 ]

@@ -3,14 +3,17 @@ import pytest
 import torch
 
 from cropcube_models.classes import scheme_named
-from cropcube_models.features import channel_count
+from cropcube_models.features import Features
+from cropcube_models.inputs import Inputs
 from cropcube_models.networks import ARCHITECTURES
 from cropcube_models.pixels import Pixels
-from cropcube_models.spec import Inputs, ModelSpec, Normalisation
+from cropcube_models.spec import ModelSpec, Normalisation
 from cropcube_models.training.sources import ArraySource
 from cropcube_models.weights import write_model
 
 NARROW = {"compact": ARCHITECTURES["compact"].settings, "resunet": {"widths": [8] * 7}}
+NARROW |= {name: {**ARCHITECTURES[name].settings, "periods": 2} for name in ("temporal", "pixel")}
+NORMALISATION = Normalisation((0.12, 0.13, 0.14), (0.04, 0.05, 0.06))
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -48,20 +51,21 @@ def random_model(tmp_path_factory, inputs):
 
     def make(arch="compact"):
         torch.manual_seed(0)
-        network = ARCHITECTURES[arch].build(channel_count(inputs), 3, NARROW[arch])
+        channels = Features(inputs, NORMALISATION, False).channels
+        network = ARCHITECTURES[arch].build(channels, 3, NARROW[arch])
         for module in network.modules():
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.momentum = 1.0
                 torch.nn.init.uniform_(module.weight, 0.5, 1.5)
                 torch.nn.init.normal_(module.bias, std=0.3)
         with torch.no_grad():
-            network(torch.randn(2, channel_count(inputs), 128, 128))
+            network(torch.randn(2, channels, 128, 128))
             network.head.weight *= 4
         spec = ModelSpec(
             arch,
             dict(NARROW[arch]),
             inputs,
-            Normalisation((0.12, 0.13, 0.14), (0.04, 0.05, 0.06)),
+            NORMALISATION,
             scheme_named("cdl-corn-soy"),
             network.halo,
             network.stride,

@@ -7,14 +7,8 @@ from dataclasses import replace
 import pytest
 
 from cropcube_models.errors import ModelError
-from cropcube_models.spec import (
-    SPEC_FILE,
-    WEIGHTS_FILE,
-    Inputs,
-    match_inputs,
-    read_spec,
-    write_spec,
-)
+from cropcube_models.inputs import Inputs, match_inputs
+from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE, read_spec, write_spec
 
 US = (("03-15", "06-15"), ("07-01", "10-01"))
 HEIHE = (("04-01", "06-20"), ("07-01", "10-15"))

@@ -6,11 +6,15 @@ import torch
 
 from cropcube_models.classes import scheme_named
 from cropcube_models.errors import ModelError
+from cropcube_models.features import Features
 from cropcube_models.inference.engine import Predictor
+from cropcube_models.inputs import Inputs
+from cropcube_models.networks import Schedule
 from cropcube_models.pixels import Pixels
-from cropcube_models.spec import WEIGHTS_FILE, Inputs, Normalisation, read_spec
+from cropcube_models.spec import WEIGHTS_FILE, Normalisation, read_spec
 from cropcube_models.training.batches import Batches
 from cropcube_models.training.fit import train
+from cropcube_models.training.loop import Share
 from cropcube_models.training.optimiser import orthogonalise
 from cropcube_models.training.sample import draw_sample
 from cropcube_models.training.settings import TrainSettings
@@ -136,8 +140,9 @@ def test_patches_stay_aligned_with_sparse_labels(inputs):
     values = np.broadcast_to(1 + 5.0 * labels, (2, 3, 90, 70))
     source = ArraySource(Pixels(values, (1,) * 3, (0,) * 3, None), labels)
     sample = draw_sample([source], inputs, CLASSES, QUICK)
-    batches = Batches(sample.training, Normalisation((1,) * 3, (5,) * 3), 64, 32, seed=0)
-    x, targets = batches.draw(0, torch.device("cpu"), turn=True)
+    features = Features(inputs, Normalisation((1,) * 3, (5,) * 3), canopy=False)
+    batches = Batches(sample.training, features, Schedule(10, 64, 32, 0.1), seed=0, reach=1)
+    x, targets = batches.draw(0, torch.device("cpu"), Share())
     x = x.unflatten(1, (2, 4))
     assert (targets >= 0).flatten(1).any(dim=1).all()
     assert torch.equal(x[:, :, 0].amax(dim=1).round().long(), targets + 1)

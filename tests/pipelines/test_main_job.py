@@ -164,7 +164,7 @@ def test_the_catalog_is_valid_and_whole_after_a_move(study, tmp_path, shared):
     items = {
         item.id: item for item in pystac.read_file(moved / "catalog.json").get_items(recursive=True)
     }
-    assert len(items) == 5
+    assert len(items) == 7
     for asset in (asset for item in items.values() for asset in item.assets.values()):
         assert (moved / asset.get_absolute_href()).exists()
     away = items["test-远方-2021-map"]

@@ -15,7 +15,7 @@ import cropcube
 from cropcube.cli.app import app
 from cropcube.commands import predict
 from cropcube.reading.images import RasterImage
-from cropcube_models.spec import match_inputs
+from cropcube_models.inputs import match_inputs
 from tests.jobs import CORNER, KEYS, write_job, write_raster
 
 BANDS = tuple(KEYS)

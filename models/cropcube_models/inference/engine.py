@@ -11,7 +11,7 @@ from torch import Tensor
 
 from cropcube_models.devices import DTYPES, choose_device, choose_precision, keep_freed_memory
 from cropcube_models.errors import ModelError
-from cropcube_models.features import channel_count, features, standardising
+from cropcube_models.features import Features, planes_of, tensor
 from cropcube_models.inference.fusion import fuse
 from cropcube_models.inference.windows import (
     relative_to,
@@ -43,8 +43,8 @@ class Prediction:
 class Predictor:
     """A loaded model. Several threads may call `predict`; they take turns at the network.
 
-    `threads` sets torch's thread count for the whole process. Raises ModelError for a bad model
-    folder, device or precision.
+    `threads` sets torch's thread count for the whole process. `per_pixel` leaves out the layers
+    that look at neighbours. Raises ModelError for a bad model folder, device or precision.
     """
 
     def __init__(
@@ -53,8 +53,11 @@ class Predictor:
         device: str = "auto",
         precision: str = "auto",
         threads: int | None = None,
+        *,
+        per_pixel: bool = False,
     ) -> None:
         self.spec = read_spec(folder)
+        self._features = Features.of(self.spec)
         self._device = choose_device(device)
         self.device = str(self._device)
         self.precision = choose_precision(precision, self._device)
@@ -68,14 +71,14 @@ class Predictor:
         self._worker = ThreadPoolExecutor(
             1, "network", torch.set_num_threads, (torch.get_num_threads(),)
         )
-        self._network = self._worker.submit(self._load, folder).result()
+        self._network = self._worker.submit(self._load, folder, per_pixel).result()
         self._window = self._window_side()
         if self._device.type == "cuda" and self.precision == "float32":
             # Otherwise cuDNN rounds to ten bits, and maps differ from the CPU's.
             torch.backends.cudnn.allow_tf32 = False
 
-    def _load(self, folder: Path) -> Network:
-        network = load_network(folder, self.spec)
+    def _load(self, folder: Path, per_pixel: bool) -> Network:
+        network = load_network(folder, self.spec, per_pixel=per_pixel)
         fuse(network, self._device, DTYPES[self.precision])
         return network
 
@@ -85,7 +88,7 @@ class Predictor:
             side, budget = _GPU_WINDOW, _GPU_FEATURE_BYTES
         else:
             side, budget = _CPU_WINDOW, _CPU_FEATURE_BYTES
-        pixel_bytes = channel_count(self.spec.inputs) * DTYPES[self.precision].itemsize
+        pixel_bytes = self._features.channels * DTYPES[self.precision].itemsize
         while side > _MIN_WINDOW and side**2 * pixel_bytes > budget:
             side //= 2
         return side
@@ -119,12 +122,12 @@ class Predictor:
         self, pixels: Pixels, valid: NDArray[np.bool_], core: Window
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         strip = _STRIP_ROWS if self._device.type == "cpu" else None
-        return decide(self._network(self._features(pixels, valid), core, strip)[0])
+        return decide(self._network(self._input(pixels, valid), core, strip)[0])
 
-    def _features(self, pixels: Pixels, valid: NDArray[np.bool_]) -> Tensor:
+    def _input(self, pixels: Pixels, valid: NDArray[np.bool_]) -> Tensor:
         """Channels-last, and padded with missing pixels to the stride at the bottom and right."""
         rows, columns = pixels.shape
-        channels, stride = channel_count(self.spec.inputs), self.spec.stride
+        channels, stride = self._features.channels, self.spec.stride
         x = torch.empty(
             (1, channels, round_up(rows, stride), round_up(columns, stride)),
             dtype=DTYPES[self.precision],
@@ -133,21 +136,15 @@ class Predictor:
         )
         x[:, :, rows:] = 0
         x[:, :, :, columns:] = 0
-        gain, bias = self._tensor(standardising(pixels, self.spec.normalisation))
+        gain, bias = tensor(self._features.affine(pixels.scale, pixels.offset), x.device)
         step = rows if x.is_cuda else max(_STRIP_VALUES // (channels * columns), 1)
         for top in range(0, rows, step):
             strip = slice(top, min(top + step, rows))
             values, present = pixels.values[None, :, :, strip], valid[None, :, strip]
-            planes = features(self._tensor(values), self._tensor(present), gain, bias)
+            planes = planes_of(tensor(values, x.device), tensor(present, x.device), gain, bias)
             # Converted first, because torch vectorises a transposing copy only within one type.
-            x[:, :, strip, :columns] = planes.to(x.dtype)
+            x[:, :, strip, :columns] = self._features.finish(planes).to(x.dtype)
         return x
-
-    def _tensor(self, array: NDArray[np.generic]) -> Tensor:
-        # torch takes neither read-only memory, negative strides nor a foreign byte order.
-        if not array.flags.writeable or min(array.strides) < 0 or not array.dtype.isnative:
-            array = array.astype(array.dtype.newbyteorder("="), order="C")
-        return torch.from_numpy(array).to(self._device)
 
 
 def decide(logits: Tensor) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:

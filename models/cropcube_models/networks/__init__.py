@@ -12,16 +12,27 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Schedule:
+    """How a network is trained. `optimiser` is one of those in `training.optimiser`."""
+
+    steps: int
+    batch: int
+    patch: int
+    learning_rate: float
+    optimiser: str = "muon"
+    augment: bool = True
+
+
+@dataclass(frozen=True)
 class Architecture:
     """A module of this package with a `build` function, and the defaults that suit it."""
 
     module: str
     settings: Mapping[str, Any]
     """Keyword arguments of `build`. A model folder keeps its own copy."""
-    steps: int
-    batch: int
-    patch: int
-    learning_rate: float
+    schedule: Schedule
+    temporal: bool = False
+    """Whether it has the temporal encoder, whose `build` also takes the number of `periods`."""
 
     def build(self, channels: int, classes: int, settings: Mapping[str, Any]) -> "Network":
         """A network with random weights."""
@@ -30,22 +41,18 @@ class Architecture:
         return network
 
 
+_ENCODER = {"width": 16, "stem": 32}
+
 ARCHITECTURES = {
+    "temporal": Architecture(
+        "temporal", {**_ENCODER, "widths": [16, 48, 96]}, Schedule(1500, 16, 64, 0.02), True
+    ),
+    "pixel": Architecture("pixel", _ENCODER, Schedule(800, 256, 1, 0.01, "adam"), True),
     "compact": Architecture(
-        module="compact",
-        settings={"stem": 32, "widths": [16, 48, 96]},
-        steps=3000,
-        batch=16,
-        patch=64,
-        learning_rate=0.02,
+        "compact", {"stem": 32, "widths": [16, 48, 96]}, Schedule(3000, 16, 64, 0.02)
     ),
     "resunet": Architecture(
-        module="resunet",
-        settings={"widths": [16, 32, 64, 128, 256, 256, 512]},
-        steps=600,
-        batch=4,
-        patch=128,
-        learning_rate=0.02,
+        "resunet", {"widths": [16, 32, 64, 128, 256, 256, 512]}, Schedule(600, 4, 128, 0.02)
     ),
 }
 

@@ -1,4 +1,4 @@
-"""The default network: a small U-Net above a per-pixel stem."""
+"""A small U-Net above a per-pixel stem."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -27,7 +27,14 @@ class _Decoder(nn.Module):
 
 def build(channels: int, classes: int, *, stem: int, widths: Sequence[int]) -> UNet:
     """The stem is 1 x 1, so that further periods and bands cost little."""
-    encoders = [nn.Sequential(ConvUnit(channels, stem, 1), ConvUnit(stem, widths[0], 3))]
+    return UNet(*levels(ConvUnit(channels, stem, 1), stem, classes, widths))
+
+
+def levels(
+    stem: nn.Module, outputs: int, classes: int, widths: Sequence[int]
+) -> tuple[Sequence[nn.Module], Sequence[nn.Module], Head, int, int]:
+    """The arguments of a `UNet` above a per-pixel stem of that many outputs."""
+    encoders = [nn.Sequential(stem, ConvUnit(outputs, widths[0], 3))]
     encoders += [
         nn.Sequential(ConvUnit(fine, coarse, 2, stride=2), Residual(coarse, coarse))
         for fine, coarse in pairwise(widths)
@@ -37,5 +44,4 @@ def build(channels: int, classes: int, *, stem: int, widths: Sequence[int]) -> U
     # its cell of the coarsest level.
     cells = [2**level for level in range(len(widths))]
     reach = 1 + 2 * sum(cells[1:]) + sum(cells[:-1]) + cells[-1] - 1
-    head = Head(widths[0], classes)
-    return UNet(encoders, decoders, head, halo=round_up(reach, cells[-1]), decoder_reach=1)
+    return encoders, decoders, Head(widths[0], classes), round_up(reach, cells[-1]), 1

@@ -24,15 +24,27 @@ class Network(nn.Module, ABC):
         self, x: Tensor, core: Window | None = None, strip: int | None = None
     ) -> Tensor: ...
 
+    def per_pixel(self) -> "Network | None":
+        """The part, with the same weights, that classifies a pixel without its neighbours."""
+        return None
+
 
 class ConvUnit(nn.Module):
     """Convolution, batch norm, an optional addend and ReLU: what inference fuses into one call."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int, *, stride: int = 1, relu: bool = True
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int | tuple[int, int],
+        *,
+        stride: int = 1,
+        relu: bool = True,
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+        rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
+        padding = (rows - 1) // 2, (columns - 1) // 2
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
         self.relu = relu
 

@@ -25,7 +25,6 @@ class UNet(Network):
         encoders: Sequence[nn.Module],
         decoders: Sequence[nn.Module],
         head: Head,
-        *,
         halo: int,
         decoder_reach: int,
     ) -> None:
@@ -42,13 +41,13 @@ class UNet(Network):
         levels = []
         for level in range(len(self.encoders)):
             shape = _shape(x, shrink=2 if level else 1)
-            x = _in_strips(partial(self._encode, level, x), whole(shape), strip)
+            x = in_strips(partial(self._encode, level, x), whole(shape), strip)
             levels.append(x)
             wanted.append(_scale(with_halo(wanted[-1], shape, self.decoder_reach, 2)[0], 0.5))
         x = _crop(levels.pop(), wanted[len(self.decoders)])
         for level in reversed(range(len(self.decoders))):
             decode = partial(self._decode, level, x, wanted[level + 1], levels.pop())
-            x = _in_strips(decode, wanted[level], strip)
+            x = in_strips(decode, wanted[level], strip)
         return x
 
     def _encode(self, level: int, finer: Tensor, window: Window) -> Tensor:
@@ -66,7 +65,7 @@ class UNet(Network):
         return x if level else self.head(x)
 
 
-def _in_strips(compute: Callable[[Window], Tensor], window: Window, rows: int | None) -> Tensor:
+def in_strips(compute: Callable[[Window], Tensor], window: Window, rows: int | None) -> Tensor:
     """`compute(window)`, from strips whose temporaries are small enough to stay in cache."""
     height, width = window_shape(window)
     if rows is None or height <= 1.5 * rows:

@@ -7,44 +7,50 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cropcube_models.features import features, standardising
-from cropcube_models.spec import Normalisation
+from cropcube_models.features import Features, planes_of, tensor
+from cropcube_models.networks import Schedule
+from cropcube_models.training.augmentation import vary
+from cropcube_models.training.loop import Share
 from cropcube_models.training.sample import Block
 
 _GAIN_JITTER = 0.02  # relative, for each period and band: what atmospheric correction leaves
 _PERIOD_DROPOUT = 0.25  # the chance that a period of a patch gets a gap
+# The last steps see patches upright, so that the network can learn what does have a direction:
+# shadows, or labels that lie half a pixel off the imagery.
+_TURNED_SHARE = 0.8
 
 
 class Batches:
-    """Patches around labelled pixels, each of which is equally likely to be picked."""
+    """Patches around labelled pixels, each of which is equally likely to be picked.
+
+    A `reach` of 0 leaves them as they are. Otherwise it is that of `augmentation.vary`.
+    """
 
     def __init__(
         self,
         blocks: Sequence[Block],
-        normalisation: Normalisation,
-        size: int,
-        patch: int,
+        features: Features,
+        schedule: Schedule,
         seed: int,
+        reach: float,
     ) -> None:
-        self._blocks = blocks
-        self._size, self._patch, self._seed = size, patch, seed
+        self._blocks, self._features, self._schedule = blocks, features, schedule
+        self._patch, self._seed, self._reach = schedule.patch, seed, reach
         labelled = np.array([block.class_pixels.sum() for block in blocks])
         self._chances = labelled / labelled.sum()
-        self._affine = np.array([standardising(block.pixels, normalisation) for block in blocks])
-        self._black = -np.divide(normalisation.mean, normalisation.std).astype(np.float32)
+        self._affine = np.array([features.affine(b.pixels.scale, b.pixels.offset) for b in blocks])
 
-    def draw(self, step: int, device: torch.device, *, turn: bool) -> tuple[Tensor, Tensor]:
-        """Features (n, channel, y, x) and targets (n, y, x) from 0, with -1 for no label.
-
-        With `turn`, each patch is in one of the eight orientations of a square.
-        """
-        rng = np.random.default_rng([self._seed, step])
+    def draw(self, step: int, device: torch.device, share: Share) -> tuple[Tensor, Tensor]:
+        """This worker's features (n, channel, y, x) and targets (n, y, x); -1 is no label."""
+        rng = np.random.default_rng([self._seed, step, share.rank])
+        size = len(range(share.rank, self._schedule.batch, share.workers))
+        turn = self._reach and step < _TURNED_SHARE * self._schedule.steps
         periods, bands = self._blocks[0].pixels.values.shape[:2]
         square = (self._patch, self._patch)
-        values = np.zeros((self._size, periods, bands, *square), np.float32)
-        valid = np.zeros((self._size, periods, *square), bool)
-        labels = np.zeros((self._size, *square), np.int64)
-        chosen = rng.choice(len(self._blocks), self._size, p=self._chances)
+        values = np.zeros((size, periods, bands, *square), np.float32)
+        valid = np.zeros((size, periods, *square), bool)
+        labels = np.zeros((size, *square), np.int64)
+        chosen = rng.choice(len(self._blocks), size, p=self._chances)
         for slot, index in enumerate(chosen):
             block = self._blocks[index]
             rows, columns = self._place(block, rng)
@@ -56,14 +62,18 @@ class Batches:
             ):
                 part = _orient(array[..., rows, columns], orientation)
                 batch[slot, ..., : part.shape[-2], : part.shape[-1]] = part
-            if periods > 1:
+            if periods > 1 and self._reach:
                 _cut_gaps(valid[slot], rng)
 
-        jitter = 1 + _GAIN_JITTER * rng.standard_normal((self._size, periods, bands), np.float32)
-        gain = self._affine[chosen, 0, None] * jitter
-        bias = (self._affine[chosen, 1, None] - self._black) * jitter + self._black
-        x = features(*(torch.from_numpy(a).to(device) for a in (values, valid, gain, bias)))
-        return x, torch.from_numpy(labels - 1).to(device)
+        gain, bias = self._affine[chosen, 0, None], self._affine[chosen, 1, None]
+        if self._reach:
+            jitter = 1 + _GAIN_JITTER * rng.standard_normal((size, periods, bands), np.float32)
+            black = self._features.black
+            gain, bias = gain * jitter, (bias - black) * jitter + black
+        planes = planes_of(*(tensor(array, device) for array in (values, valid, gain, bias)))
+        if self._reach and self._features.canopy:
+            planes = vary(planes, self._features.inputs, np.full(size, self._reach), rng)
+        return self._features.finish(planes), tensor(labels - 1, device)
 
     def _place(self, block: Block, rng: np.random.Generator) -> list[slice]:
         labelled = np.flatnonzero(block.labels > 0)

@@ -16,18 +16,19 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`run` identifies the settings and the data; `tensors` are the run's own, not copies."""
+    """`run` identifies the settings and the data. It is written after `every` so many steps."""
 
     folder: Path
     run: str
-    tensors: Mapping[str, Tensor]
+    every: int
 
-    def save(self, losses: list[float]) -> None:
-        """Record the tensors after as many steps as there are losses."""
-        header = {"run": self.run, "losses": json.dumps(losses)}
-        write_tensors(self.folder / CHECKPOINT_FILE, self.tensors, header)
+    def offer(self, tensors: Mapping[str, Tensor], losses: list[float]) -> None:
+        """Record the tensors after as many steps as there are losses, if it is time."""
+        if len(losses) % self.every == 0:
+            header = {"run": self.run, "losses": json.dumps(losses)}
+            write_tensors(self.folder / CHECKPOINT_FILE, tensors, header)
 
-    def restore(self) -> list[float]:
+    def restore(self, tensors: Mapping[str, Tensor]) -> list[float]:
         """Overwrite the tensors and return the losses so far.
 
         A missing or damaged file, or one from another run, gives no losses: the run starts over
@@ -39,10 +40,10 @@ class Checkpoint:
                 if header.get("run") != self.run:
                     return []
                 losses: list[float] = json.loads(header["losses"])
-                saved = {name: file.get_tensor(name) for name in self.tensors}
+                saved = {name: file.get_tensor(name) for name in tensors}
         except (OSError, SafetensorError, ValueError):
             return []
-        for name, tensor in self.tensors.items():
+        for name, tensor in tensors.items():
             tensor.copy_(saved[name])
         return losses
 

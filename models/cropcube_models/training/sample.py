@@ -1,6 +1,7 @@
 """A seeded sample of labelled blocks that fits in memory, split for training and validation."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
@@ -11,14 +12,15 @@ from numpy.typing import NDArray
 from cropcube_models.classes import ClassScheme
 from cropcube_models.errors import ModelError
 from cropcube_models.inference.windows import window_shape
+from cropcube_models.inputs import Inputs
 from cropcube_models.pixels import Pixels, Window
-from cropcube_models.spec import Inputs, Normalisation
+from cropcube_models.training.points import Points
 from cropcube_models.training.settings import TrainSettings
 from cropcube_models.training.sources import TrainingSource
 
 _BLOCK = 256
 _ENOUGH_BLOCKS = 30  # for a tenth of them to be a useful validation set
-_STATISTICS_PIXELS = 2**19
+_POINT_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +55,27 @@ class Sample:
                 digest.update(array.data)
         return digest.hexdigest()
 
-    def normalisation(self) -> Normalisation:
-        """Each band's mean and standard deviation over the training blocks."""
-        share = _STATISTICS_PIXELS // len(self.training) + 1
-        parts = []
+    def points(self, seed: int) -> Points:
+        """Labelled pixels of the training blocks, each equally likely to be among them."""
+        rng = np.random.default_rng(seed)
+        share, parts = _POINT_VALUES / self.training[0].pixels.values[..., 0, 0].size, []
+        share /= class_pixels(self.training).sum()
         for block in self.training:
-            places = np.flatnonzero(block.valid)
-            period, y, x = np.unravel_index(places[:: len(places) // share + 1], block.valid.shape)
-            stored = block.pixels.values[period, :, y, x].astype(np.float64)
-            parts.append(stored * block.pixels.scale + block.pixels.offset)
-        reflectance = np.concatenate(parts)
-        # A few saturated pixels would otherwise squash all the others.
-        reflectance = reflectance.clip(*np.quantile(reflectance, [0.001, 0.999], axis=0))
-        std = np.where(np.ptp(reflectance, axis=0) > 0, reflectance.std(axis=0), 1.0)
-        return Normalisation(tuple(reflectance.mean(axis=0).tolist()), tuple(std.tolist()))
+            places = np.flatnonzero(block.labels)
+            if share < 1:
+                places = rng.choice(places, math.ceil(share * len(places)), replace=False)
+            rows, columns = np.unravel_index(places, block.labels.shape)
+            parts.append(Points(block.pixels.series(rows, columns), block.labels[rows, columns]))
+        return Points.joined(parts)
+
+
+def require_two_classes(counts: NDArray[np.int64], classes: ClassScheme) -> None:
+    present = np.flatnonzero(counts)
+    if len(present) < 2:
+        raise ModelError(
+            f"Every labelled pixel is '{classes.names[present[0]]}', and training needs two "
+            f"classes; check that the labels use the codes of the class scheme '{classes.name}'."
+        )
 
 
 def class_pixels(blocks: Sequence[Block]) -> NDArray[np.int64]:
@@ -106,12 +115,7 @@ def draw_sample(
             else "There are no labelled pixels to train on; check that the labels overlap the "
             f"imagery and use the codes of the class scheme '{classes.name}'."
         )
-    present = np.flatnonzero(class_pixels(blocks))
-    if len(present) < 2:
-        raise ModelError(
-            f"Every labelled pixel is '{classes.names[present[0]]}', and training needs two "
-            f"classes; check that the labels use the codes of the class scheme '{classes.name}'."
-        )
+    require_two_classes(class_pixels(blocks), classes)
     return _hold_out(blocks, settings.validation_fraction)
 
 

@@ -1,45 +1,53 @@
 """What a user may choose about training."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 from cropcube_models.errors import ModelError
-from cropcube_models.networks import architecture_named
+from cropcube_models.inputs import Inputs
+from cropcube_models.networks import Schedule, architecture_named
+from cropcube_models.spec import read_spec
 
-TRAINING_VERSION = 1
+TRAINING_VERSION = 2
 """Raise this when the same data and settings would give other weights."""
 
+# The recipe of Zhang, Zhang, Duan and Yang. Its batch doubles with each further year.
+PRESETS = {"paper": ("resunet", Schedule(500_000, 32, 256, 1e-4, "caffe", augment=False))}
 
-@dataclass(frozen=True)
-class Schedule:
-    """The settings that have a default for each architecture, filled in."""
-
-    steps: int
-    batch: int
-    patch: int
-    learning_rate: float
+_TUNE_PATCHES = Schedule(100, 16, 48, 2e-4, "adam")
+_TUNE_PIXELS = Schedule(200, 128, 1, 2e-3, "adam")
+_SAMPLES_A_STEP, _MOST_PIXEL_STEPS = 25, 3000
 
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """None takes the architecture's default. Raises ModelError for a value out of range."""
+    """None takes the default. Raises ModelError for a value out of range."""
 
-    arch: str = "compact"
+    arch: str | None = None
     steps: int | None = None
     seed: int = 0
     batch: int | None = None
     patch: int | None = None
     """Side in pixels; it is rounded up to the network's stride."""
     learning_rate: float | None = None
+    preset: str | None = None
+    augment: bool | None = None
     validation_fraction: float = 0.1
     memory_mib: int = 640
     """The most imagery to hold. Larger sources are sampled."""
     checkpoint_every: int = 200
     precision: str = "auto"
     device: str = "auto"
+    tuning: bool = False
+    """Set by `suited`, for a run that starts from a trained model."""
 
     def __post_init__(self) -> None:
-        architecture_named(self.arch)
+        if self.arch is not None:
+            architecture_named(self.arch)
+        if self.preset is not None and self.preset not in PRESETS:
+            raise ModelError(f"There is no preset '{self.preset}'; choose {', '.join(PRESETS)}.")
         # Batch norm needs two values a channel, and the coarsest level may be one pixel.
         least = {"steps": 1, "seed": 0, "batch": 2, "patch": 16}
         for name, minimum in {**least, "memory_mib": 1, "checkpoint_every": 1}.items():
@@ -56,13 +64,43 @@ class TrainSettings:
                 f"The validation fraction is {self.validation_fraction}; give one from 0 to 0.5."
             )
 
+    def suited(self, inputs: Inputs, base: Path | None = None) -> Self:
+        """With the network chosen: that of `base` or the preset, or the best for the inputs."""
+        if base is None:
+            usual = "temporal" if inputs.is_series else "compact"
+            return replace(
+                self, arch=self.arch or (PRESETS[self.preset][0] if self.preset else usual)
+            )
+        arch = read_spec(base).arch
+        if self.arch not in (None, arch):
+            raise ModelError(f"The model to fine-tune is {arch}, not {self.arch}; name no network.")
+        # Field points are too few to spare any.
+        return replace(self, arch=arch, tuning=True, validation_fraction=0)
+
+    def for_years(self, years: int) -> Self:
+        """With a preset's batch for that many years of data."""
+        if self.preset is None or self.batch:
+            return self
+        return replace(self, batch=PRESETS[self.preset][1].batch << min(years - 1, 2))
+
     @property
     def schedule(self) -> Schedule:
-        """These settings over the architecture's defaults."""
-        default = architecture_named(self.arch)
-        return Schedule(
-            self.steps or default.steps,
-            self.batch or default.batch,
-            self.patch or default.patch,
-            self.learning_rate or default.learning_rate,
-        )
+        """These settings over the defaults of the preset, of fine-tuning or of the network."""
+        if self.preset:
+            return self._over(PRESETS[self.preset][1])
+        if self.tuning:
+            return self._over(_TUNE_PIXELS if self.arch == "pixel" else _TUNE_PATCHES)
+        return self._over(architecture_named(self.arch or "compact").schedule)
+
+    def pixel_schedule(self, samples: int, above: int | None) -> Schedule:
+        """For a per-pixel network: alone, or under a U-Net that is to take `above` steps."""
+        usual = _TUNE_PIXELS if self.tuning else architecture_named("pixel").schedule
+        steps = max(usual.steps, min(samples // _SAMPLES_A_STEP, _MOST_PIXEL_STEPS))
+        if above is None:
+            return self._over(replace(usual, steps=steps))
+        return replace(usual, steps=min(steps, 4 * above))
+
+    def _over(self, default: Schedule) -> Schedule:
+        names = ("steps", "batch", "patch", "learning_rate", "augment")
+        given = {name: getattr(self, name) for name in names}
+        return replace(default, **{name: v for name, v in given.items() if v is not None})

@@ -10,7 +10,7 @@ from cropcube.cli.options import Json, emit
 
 app = Typer()
 
-_TEMPLATES = "county, corn-belt, heihe, heilongjiang, conus, ningxia-yield or us-soy-yield."
+_TEMPLATES = "county, corn-belt, paper, heihe, heilongjiang, conus, ningxia-yield or us-soy-yield."
 
 Job = Annotated[Path, Argument(help="The job file.")]
 Refresh = Annotated[bool, Option("--refresh", help="Search the catalogs again.")]

@@ -18,6 +18,7 @@ from cropcube.reading.sampler import passes_of
 from cropcube.results.jobs import Gap, PlanResult, StackEstimate
 from cropcube.space.grid import crs_of, pixel_metres, shape_of
 from cropcube.space.windows import Window
+from cropcube.steps.checking import check
 from cropcube.steps.observations import STACK_BYTES, FromScenes
 from cropcube.steps.planning import Stack, plan_job
 from cropcube.steps.scenes import SceneList, footprint
@@ -33,7 +34,7 @@ def plan(job: str | Path, *, refresh: bool = False) -> PlanResult:
     """Search, check the job as a run would, and estimate its cost. Nothing is written."""
     find = partial(SceneList.find, refresh=refresh)
     planned = plan_job(load_job(job), find)
-    planned.check()
+    check(planned)
     counting = plan_histograms(planned, find)
     warnings = zonal.check(counting) if counting else ()
     stacks = [_estimate(site.unit, stack) for site in planned.sites for stack in site.stacks]

@@ -4,26 +4,32 @@ import filecmp
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from cropcube.engines.runner import Pool
+from cropcube.engines.trainers import Trainers
 from cropcube.errors import as_input_error
+from cropcube.experiment import steps as experiment
 from cropcube.histograms import steps as zonal
 from cropcube.histograms.plan import plan_histograms
 from cropcube.job.load import load_job
 from cropcube.job.schema import MapTable
+from cropcube.learning.probing import check_scale, probe
+from cropcube.learning.seasons import SEASON
 from cropcube.progress import say
 from cropcube.report.page import write_report
+from cropcube.results import Json
 from cropcube.results.jobs import RunResult, StepResult
 from cropcube.results.maps import MapResult
-from cropcube.steps import finishing
-from cropcube.steps.mapping import Model
+from cropcube.steps import assessing, finishing, modelling
+from cropcube.steps.checking import check
+from cropcube.steps.mapping import Model, survey
 from cropcube.steps.planning import JobPlan, plan_job
-from cropcube.steps.publishing import CATALOG, publish
-from cropcube.learning.scaling import check_scale, probe
+from cropcube.steps.publishing import CATALOG, check_shared, publish, withdraw
 from cropcube.steps.scenes import SceneList
 from cropcube.steps.tiled import StartPool, fill
 from cropcube.store.files import replace_folder, scratch
@@ -46,10 +52,11 @@ def run(
     """
     find = partial(SceneList.find, refresh=refresh)
     plan = plan_job(load_job(job), find)
-    plan.check()
+    check(plan)
+    check_shared(plan)
     if counting := plan_histograms(plan, find):
         zonal.check(counting)
-    compute = plan.job.compute
+    job, compute = plan.job, plan.job.compute
 
     def start_dask() -> AbstractContextManager[Pool]:
         from cropcube.engines.dask import dask_pool
@@ -67,23 +74,45 @@ def run(
         for scene_list in scene_lists:
             scene_list.save()
         steps = [*_stacks(plan, "cube", start_dask), *_stacks(plan, "composite", start_dask)]
-        steps += [_train(plan, name) for name in plan.job.models]
-        models = {name: Model.load(plan.output / "models" / name) for name in plan.job.models}
-        used, maps = None, {}
-        if plan.job.map and plan.map_model:
+        steps += [_train(plan, name, Trainers(ray, compute.trainers)) for name in job.models]
+        models = {name: Model.load(plan.model_folder(name)) for name in job.models}
+        used, maps, tests = None, {}, None
+        if job.map and plan.map_model:
             used = _keep_copy(Model.load(plan.map_model), plan.output)
             models[used.folder.name] = used
-            for step, folder, result in _maps(plan, plan.job.map, used, start_ray, start_dask):
+            for step, folder, mapped in _maps(plan, job.map, used, start_ray, start_dask):
                 steps.append(step)
-                maps[folder] = result
+                maps[folder] = mapped
+        rotations = assessing.rotations([site.unit for site in plan.mapped_sites], start_dask)
+        if job.experiment:
+            kept = experiment.saved(plan)
+            tests = kept or experiment.run(plan, start_ray)
+            steps.append(StepResult("experiment", job.name, tests.folder, 1, int(not kept)))
         by_zone = zonal.run(counting, start_dask) if counting else zonal.Outcome()
         publish(plan, list(models.values()), used, maps, by_zone.items)
-        return _report(plan, steps, used, list(maps.values()), by_zone, scene_lists)
+        result = RunResult(
+            job.name,
+            job.description,
+            plan.output / CATALOG,
+            plan.output / REPORT,
+            steps + by_zone.steps,
+            list(maps.values()),
+            _pooled(list(maps.values())),
+            by_zone.histograms,
+            by_zone.yields,
+            rotations,
+            tests,
+        )
+        excluded = sorted({id for each in scene_lists for id in each.query.exclude})
+        write_report(result, used.spec if used else None, excluded)
+        return result
 
 
 def _stacks(plan: JobPlan, step: str, start_dask: StartPool) -> Iterator[StepResult]:
     stacks = [(site.unit, s) for site in plan.sites for s in site.stacks if s.step == step]
-    computed = fill([stack.output for _, stack in stacks], start_dask, step)
+    outputs = [stack.output for _, stack in stacks]
+    withdraw(plan, outputs)
+    computed = fill(outputs, start_dask, step)
     for (unit, stack), saw_ground in zip(stacks, computed, strict=True):
         output, empty, count = stack.output, stack.empty_periods, len(saw_ground)
         if count == len(output.tasks) and not any(saw_ground):
@@ -94,11 +123,11 @@ def _stacks(plan: JobPlan, step: str, start_dask: StartPool) -> Iterator[StepRes
         yield StepResult(step, unit.title, output.store.path, len(output.tasks), count, empty)
 
 
-def _train(plan: JobPlan, name: str) -> StepResult:
-    training = plan.training(name)
+def _train(plan: JobPlan, name: str, trainers: Trainers) -> StepResult:
+    training = modelling.training(plan, name)
     needed = not training.is_done()
     if needed:
-        training.run()
+        training.run(trainers)
     return StepResult("train", name, training.folder, 1, int(needed))
 
 
@@ -125,48 +154,37 @@ def _maps(
     for site, output in zip(sites, outputs, strict=True):
         # A model from a user's rasters has learnt whatever scale they were taken to be on.
         if model.spec.inputs.sensor is None and (pending := output.pending()):
-            found = probe(pending[0].image, [task.tile for task in output.tasks])
+            found = probe(pending[0].image, site.unit.area.boundary)
             with as_input_error(f"{site.unit.title}: "):
                 check_scale(found, model.spec.normalisation, guessed=False)
+    surveys = [
+        survey(output, site.unit.area, model.spec, start_dask)
+        for site, output in zip(sites, outputs, strict=True)
+    ]
+    withdraw(plan, outputs)
     computed = fill(outputs, start_ray, "map")
-    for site, output, done in zip(sites, outputs, computed, strict=True):
+    for site, output, done, warnings in zip(sites, outputs, computed, surveys, strict=True):
         step = StepResult("map", site.unit.title, output.store.path, len(output.tasks), len(done))
-        yield step, site.unit.folder, finishing.finish(site, output, model, start_dask)
+        yield (
+            step,
+            site.unit.folder,
+            replace(finishing.finish(site, output, model, start_dask), warnings=warnings),
+        )
 
 
-def _report(
-    plan: JobPlan,
-    steps: list[StepResult],
-    model: Model | None,
-    maps: list[MapResult],
-    by_zone: zonal.Outcome,
-    scene_lists: list[SceneList],
-) -> RunResult:
-    pooled = None
-    if model and (matrices := [each.accuracy["confusion"] for each in maps if each.accuracy]):
-        pooled = Accuracy.from_confusion(
-            np.sum(matrices, axis=0), model.spec.classes.names
-        ).to_json()
-    job, output = plan.job, plan.output
-    result = RunResult(
-        job.name,
-        job.description,
-        output / CATALOG,
-        output / REPORT,
-        steps + by_zone.steps,
-        maps,
-        pooled,
-        by_zone.histograms,
-        by_zone.yields,
-    )
-    excluded = sorted({id for each in scene_lists for id in each.query.exclude})
-    write_report(result, model.spec if model else None, excluded)
-    return result
+def _pooled(maps: list[MapResult]) -> Json | None:
+    """A stratified sample's counts stand for unequal areas, so they do not add up."""
+    found = [each.accuracy for each in maps if each.accuracy and each.reference != "sample"]
+    if not found:
+        return None
+    matrix = np.sum([each["confusion"] for each in found], axis=0)
+    return Accuracy.from_confusion(matrix, list(found[0]["classes"])).to_json()
 
 
 def _result_paths(plan: JobPlan) -> Iterator[Path]:
-    yield from (plan.output / name for name in (CATALOG, REPORT, "stac"))
+    yield from (plan.output / name for name in (CATALOG, REPORT, "stac", experiment.FOLDER))
     yield from (plan.output / "models" / name for name in plan.job.models)
     for site in plan.sites:
-        names = ("cube.zarr", "composite.zarr", "map.zarr", *finishing.FILES)
+        names = ("cube.zarr", "composite.zarr", "map.zarr", SEASON, *finishing.FILES)
         yield from (site.unit.folder / name for name in names)
+        yield from (site.unit.folder.parent / name for name in assessing.ROTATION)

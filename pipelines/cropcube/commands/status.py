@@ -4,6 +4,7 @@ from datetime import date
 from pathlib import Path
 
 from cropcube.errors import as_input_error
+from cropcube.experiment import steps as experiment
 from cropcube.histograms import steps as zonal
 from cropcube.histograms.plan import plan_histograms
 from cropcube.job.load import load_job
@@ -12,6 +13,7 @@ from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles
 from cropcube.steps.finishing import finished
 from cropcube.steps.mapping import Model
+from cropcube.steps.modelling import training
 from cropcube.steps.planning import plan_job
 from cropcube.steps.publishing import CATALOG
 from cropcube.steps.scenes import SceneList
@@ -28,7 +30,9 @@ def status(job: str | Path) -> StatusResult:
         for site in plan.sites
         for stack in site.stacks
     ]
-    trained = {name: plan.training(name).is_done() for name in plan.job.models}
+    trained: dict[str, bool] = {}
+    for name, table in plan.job.models.items():
+        trained[name] = trained.get(str(table.base), True) and training(plan, name).is_done()
     steps += [_of_one("train", name, done) for name, done in trained.items()]
     if plan.job.map and plan.map_model:
         model = Model.load(plan.map_model) if trained.get(str(plan.job.map.model), True) else None
@@ -42,6 +46,9 @@ def status(job: str | Path) -> StatusResult:
                 tiles = cut_into_tiles(area.boundary, shape_of(area.grid), side)
                 steps.append(StepStatus("map", title, 0, 0, len(tiles)))
             steps.append(_of_one("assess", title, bool(output and finished(site, output))))
+    if plan.job.experiment:
+        done = all(trained.values()) and experiment.saved(plan) is not None
+        steps.append(_of_one("experiment", plan.job.name, done))
     if counting := plan_histograms(plan, _saved):
         steps += list(zonal.status(counting, steps))
     complete = not any(step.left or step.failed for step in steps)

@@ -38,6 +38,7 @@ _TAKEN_NAMES = (
     "models",
     "stac",
     "yield",
+    "experiment",
     "catalog.json",
     "report.html",
     "histograms.zarr",
@@ -50,6 +51,12 @@ class LabelsTable(Table):
     source: Texts = Field(("cdl",), min_length=1)
     catalog: Catalog | None = None
     classes: Classes = "cdl-corn-soy"
+    # Of field data.
+    label: str | None = None
+    datum: str | None = None
+    crs: Annotated[str, BeforeValidator(crs_code)] | None = None
+    layer: str | None = None
+    encoding: str = "utf-8"
 
     @field_validator("source")
     @classmethod
@@ -193,9 +200,23 @@ class HistogramsTable(Table):
 class ModelTable(Table):
     sites: Texts = ()
     years: Years | None = None
-    arch: Word = "compact"
+    base: str | None = None
+    arch: Word | None = None
+    preset: Word | None = None
     steps: int | None = Field(None, gt=0)
     seed: int = Field(0, ge=0)
+    batch: int | None = None
+    patch: int | None = None
+    learning_rate: float | None = None
+    augment: bool | None = None
+
+
+class ExperimentTable(Table):
+    models: Texts = ()
+    sites: Texts = ()
+    years: Years | None = None
+    forest: str | None = None
+    seasons: dict[str, str] = Field(default_factory=dict)
 
 
 class MapTable(Table):
@@ -203,11 +224,13 @@ class MapTable(Table):
     sites: Texts = ()
     years: Years | None = None
     precision: Annotated[Literal["auto", "float32", "bfloat16"], BeforeValidator(lower)] = "auto"
+    align: Annotated[Literal["off", "shift", "stretch"], BeforeValidator(lower)] = "off"
 
 
 class ComputeTable(Table):
     tile: int | None = Field(None, ge=16, le=4096, multiple_of=16)
     workers: int | None = Field(None, gt=0, le=1024)
+    trainers: int | None = Field(None, gt=0, le=1024)
     actors: int | None = Field(None, gt=0, le=1024)
 
 
@@ -226,6 +249,7 @@ class Job(Table):
     labels: Labels | None = None
     models: dict[Name, ModelTable] = Field(default_factory=dict)
     map: MapTable | None = None
+    experiment: ExperimentTable | None = None
     assess: AssessTable = Field(default_factory=AssessTable)
     histograms: HistogramsTable | None = None
     yields: YieldTable | None = Field(None, alias="yield")
@@ -235,6 +259,42 @@ class Job(Table):
     @classmethod
     def _yield_needs_histograms(cls, tables: Any) -> Any:
         return {"histograms": {}, **tables} if "yield" in tables else tables
+
+    @field_validator("models")
+    @classmethod
+    def _resolve_bases(
+        cls, tables: dict[str, ModelTable], info: ValidationInfo
+    ) -> dict[str, ModelTable]:
+        """`base` becomes the name of an earlier model, or an absolute path."""
+        resolved: dict[str, ModelTable] = {}
+        for name, table in tables.items():
+            if table.base in tables.keys() - resolved.keys():
+                raise ValueError(f"{name} is fine-tuned from {table.base}, so put it after that")
+            is_path = table.base is not None and table.base not in resolved
+            resolved[name] = table.model_copy(
+                update={"base": located(str(table.base), info)} if is_path else {}
+            )
+        return resolved
+
+    @field_validator("experiment")
+    @classmethod
+    def _fill_in(cls, table: ExperimentTable, info: ValidationInfo) -> ExperimentTable:
+        """By default every model is tested, on the sites that none is trained on."""
+        known, sites = info.data.get("models", {}), info.data.get("sites", {})
+        models = table.models or tuple(known)
+        if not models or not set(models) <= set(known):
+            raise ValueError("its models must be among the job's [models.NAME]")
+        if table.forest not in (None, *models):
+            raise ValueError(
+                f"forest names the model whose ground it learns from: one of {', '.join(models)}"
+            )
+        trained = {
+            site for name in models if not known[name].base for site in known[name].sites or sites
+        }
+        tested = table.sites or tuple(site for site in sites if site not in trained)
+        return table.model_copy(
+            update={"models": models, "sites": tested, "forest": table.forest or models[0]}
+        )
 
     @field_validator("map")
     @classmethod

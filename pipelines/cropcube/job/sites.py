@@ -71,7 +71,9 @@ def site_years(job: Job) -> list[SiteYear]:
             labels = job.labels.model_copy(update=own.labels.model_dump(exclude_unset=True))
         assess = job.assess
         if own.assess:
-            assess = assess.model_copy(update=own.assess.model_dump(exclude_unset=True))
+            assess = assess.model_copy(
+                update={key: getattr(own.assess, key) for key in own.assess.model_fields_set}
+            )
         for year in own.years or job.years or ():
             periods = periods_in(season, year)
             slots: tuple[Period, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from cropcube.errors import InputError
 from cropcube.job.periods import MONTHS
 
-_COLOURS = ("blue", "green", "red", "nir", "swir1", "swir2")
+COLOURS = ("blue", "green", "red", "nir", "swir1", "swir2")
 _ALIASES = {"nir08": "nir", "swir16": "swir1", "swir22": "swir2"}
 # A name, then the number, date or month of its period.
 _WITH_PERIOD = re.compile(rf"(.+?)[_ -]+(t?\d[\d_./-]*|(?:{'|'.join(MONTHS)})[a-z]*)")
@@ -24,7 +24,7 @@ def bands_by_name(descriptions: Mapping[int, str | None]) -> dict[str, list[int]
         match = _WITH_PERIOD.fullmatch(text)
         name, period = (match[1], _order(match[2])) if match else (text, ())
         found.setdefault(_ALIASES.get(name, name), []).append((period, number))
-    colours = {name: len(bands) for name, bands in found.items() if name in _COLOURS}
+    colours = {name: len(bands) for name, bands in found.items() if name in COLOURS}
     if not colours or "" in found:
         return None
     if len(set(colours.values())) > 1:

@@ -18,8 +18,8 @@ from cropcube.reading.datasets import grid_of, open_dataset
 from cropcube.space.windows import Window
 from cropcube.store.files import digest, fingerprint, stamp
 from cropcube.store.tiles import TileStore
+from cropcube_models.inputs import Inputs
 from cropcube_models.pixels import Pixels
-from cropcube_models.spec import Inputs
 
 _LONGEST_STRIP = 2048
 _FILL = -9999  # and anything lower

@@ -1,8 +1,9 @@
-"""Class rasters, such as CDL, read onto any grid."""
+"""Class rasters such as CDL, and field data, read onto any grid."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import rasterio
@@ -14,6 +15,8 @@ from shapely.geometry.base import BaseGeometry
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading import kernels
 from cropcube.reading.datasets import grid_of, open_dataset
+from cropcube.reading.field_labels import FieldLabels
+from cropcube.reading.field_options import FieldOptions, is_field_data
 from cropcube.reading.lattice import IndexMap, Lattice
 from cropcube.reading.resampling import MOST_SOURCE_PIXELS, coarsen, samples_a_side
 from cropcube.space import grid as grids
@@ -23,6 +26,7 @@ from cropcube.store.files import stamp
 from cropcube_catalog.access import Access
 from cropcube_models.classes import ClassScheme
 
+_PLAIN = FieldOptions()
 _MODE_FROM = 1.5  # target pixels this many times as wide as the labels' take the commonest class
 
 
@@ -31,6 +35,7 @@ class LabelFile:
     href: str
     reach: BaseGeometry  # in the pixels of the grid that it is read onto
     parts: tuple[str, ...] = ()  # the files behind a VRT
+    fields: FieldLabels | None = None
 
 
 @dataclass(frozen=True)
@@ -44,28 +49,63 @@ class Labels:
 
     @classmethod
     def from_files(
-        cls, hrefs: Sequence[str], grid: GeoBox, scheme: ClassScheme, access: Access | None = None
+        cls,
+        hrefs: Sequence[str],
+        grid: GeoBox,
+        scheme: ClassScheme,
+        access: Access | None = None,
+        options: FieldOptions = _PLAIN,
+        year: int | None = None,
     ) -> "Labels":
-        """Keeps the files that touch the grid. Raises InputError for one that cannot be placed."""
-        files = (_label_file(href, grid, access) for href in hrefs)
+        """Keeps the files that touch the grid. Raises InputError for one that cannot be placed.
+
+        `options` and `year` are for field data.
+        """
+        files = (
+            _field_file(FieldLabels.read(Path(href), grid, options, year))
+            if is_field_data(href)
+            else _label_file(href, grid, access)
+            for href in hrefs
+        )
         return cls(grid, tuple(files), scheme, access).near(Window.whole(grids.shape_of(grid)))
 
     def near(self, window: Window) -> "Labels":
         box = outline(window).buffer(-0.25)
-        return replace(self, files=tuple(f for f in self.files if f.reach.intersects(box)))
+        files = (_field_file(f.fields.near(window)) if f.fields else f for f in self.files)
+        return replace(self, files=tuple(file for file in files if file.reach.intersects(box)))
+
+    @property
+    def field_ground(self) -> BaseGeometry | None:
+        """Where the labels are, if all of them are field data."""
+        shapes = [file.fields.shapes for file in self.files if file.fields]
+        is_all = shapes and len(shapes) == len(self.files)
+        return shapely.union_all(shapely.make_valid(np.concatenate(shapes))) if is_all else None
 
     @property
     def identity(self) -> object:
         return [
-            stamp(href) for file in self.files for href in (file.href, *file.parts)
+            (stamp(href), file.fields and file.fields.options)
+            for file in self.files
+            for href in (file.href, *file.parts)
         ], self.scheme.to_json()
+
+    def check(self) -> None:
+        """Raise InputError for field data whose labels are not of the scheme."""
+        for file in self.files:
+            if file.fields:
+                file.fields.numbers(self.scheme)
 
     def read(self, window: Window) -> NDArray[np.uint8]:
         """Class numbers, with 0 where there is no label."""
         classes = np.zeros(window.shape, np.uint8)
         for file in self.near(window).files:
-            with as_input_error(), open_dataset(file.href, self.access) as dataset:
-                np.copyto(classes, self._warp(dataset, window), where=classes == 0)
+            if file.fields:
+                found = file.fields.classes(window, self.scheme)
+            else:
+                with as_input_error(), open_dataset(file.href, self.access) as dataset:
+                    self.scheme.require_codes()
+                    found = self._warp(dataset, window)
+            np.copyto(classes, found, where=classes == 0)
         return classes
 
     def _warp(self, dataset: rasterio.DatasetReader, window: Window) -> NDArray[np.uint8]:
@@ -98,6 +138,15 @@ class Labels:
                 found[codes == dataset.nodata] = 0
             classes[part.within(window)] = found
         return classes
+
+
+def _field_file(fields: FieldLabels) -> LabelFile:
+    reach = (
+        shapely.box(*shapely.total_bounds(fields.shapes))
+        if len(fields.shapes)
+        else shapely.Polygon()
+    )
+    return LabelFile(str(fields.path), reach, fields=fields)
 
 
 def _label_file(href: str, grid: GeoBox, access: Access | None) -> LabelFile:

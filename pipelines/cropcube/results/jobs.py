@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cropcube.results import Json
+from cropcube.results.experiment import ExperimentResult
 from cropcube.results.histograms import HistogramResult
-from cropcube.results.maps import MapResult
+from cropcube.results.maps import MapResult, RotationResult
 from cropcube.yields.job import YieldOutcome
 
 
@@ -34,9 +35,11 @@ class RunResult:
     accuracy: Json | None
     histograms: HistogramResult | None
     yields: YieldOutcome | None
+    rotations: list[RotationResult] = field(default_factory=list)
+    experiment: ExperimentResult | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DemoResult(RunResult):
     picture: Path
     simulated: bool = True

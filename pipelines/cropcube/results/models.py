@@ -14,6 +14,7 @@ class TrainResult:
     bands: tuple[str, ...]
     periods: int
     classes: tuple[str, ...]
+    pixels: dict[str, int]  # that were learnt from, by class
     validation: Json | None
 
 
@@ -23,3 +24,14 @@ class PredictResult:
     confidence: Path | None
     shape: tuple[int, int]
     classes: tuple[str, ...]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class TableResult:
+    """`rows` counts the rows given each class. The `cloudy` ones have no clear period, and none."""
+
+    table: Path
+    rows: dict[str, int]
+    cloudy: int
+    warnings: list[str]

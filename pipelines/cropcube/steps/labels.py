@@ -9,6 +9,7 @@ from cropcube.job.periods import Period
 from cropcube.job.schema import ImageryTable, Job, LabelsTable
 from cropcube.job.sites import SiteYear
 from cropcube.reading.datasets import rasters_in
+from cropcube.reading.field_options import FieldOptions
 from cropcube.reading.labels import LabelFile, Labels
 from cropcube.steps.scenes import SceneList, query_for, reach
 from cropcube_catalog.access import access_for
@@ -41,7 +42,8 @@ def find_labels(unit: SiteYear, table: LabelsTable, cdl: SceneList | None) -> La
         files = (LabelFile(scene.assets[band].href, reach(scene, grid)) for scene in cdl.scenes)
         return Labels(grid, tuple(files), scheme, access_for(cdl.query.catalog))
     hrefs = [href for source in table.source for href in _expand(source, unit.year)]
-    return Labels.from_files(hrefs, grid, scheme, access_for(table.source[0]))
+    options = FieldOptions(table.label, table.datum, table.crs, table.layer, table.encoding)
+    return Labels.from_files(hrefs, grid, scheme, access_for(table.source[0]), options, unit.year)
 
 
 def why_no_labels(unit: SiteYear) -> str:

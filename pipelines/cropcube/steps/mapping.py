@@ -4,20 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.engines.mapper import Mapper
-from cropcube.reading.images import Image
+from cropcube.learning.probing import probe
+from cropcube.learning.seasons import NO_SEASON, Alignment
+from cropcube.reading.images import Image, RasterImage
 from cropcube.space.area import Area
 from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles, mask_of
 from cropcube.space.windows import Window
-from cropcube.steps.tiled import TiledOutput, TileTask
+from cropcube.steps.tiled import StartPool, TiledOutput, TileTask
 from cropcube.store.files import digest, fingerprint
 from cropcube.store.layout import Layout, Variable
 from cropcube.store.tiles import TileStore
 from cropcube_models.inference.windows import with_halo
-from cropcube_models.spec import WEIGHTS_FILE, ModelSpec, match_inputs, read_spec
+from cropcube_models.inputs import match_inputs
+from cropcube_models.pixels import Pixels
+from cropcube_models.spec import WEIGHTS_FILE, ModelSpec, read_spec
 
 ALGORITHM = 1  # raise it when the same inputs would give other pixels
 _WINDOW_VALUES = 96 * 2**20  # pixels times channels read at once: 200 MB of 16-bit values
@@ -41,6 +46,7 @@ class MapTask(TileTask):
     image: Image
     model: Path
     precision: str
+    alignment: Alignment | None
 
     def __call__(self, mapper: Mapper) -> None:
         predictor = mapper.predictor(self.model, self.precision)
@@ -50,13 +56,21 @@ class MapTask(TileTask):
         for part in self.tile.split(_WINDOW_VALUES / channels):
             if not inside[part.within(self.tile)].any():
                 continue
-            outer, core = with_halo(part.slices, shape_of(self.image.grid), spec.halo, spec.stride)
-            prediction = predictor.predict(self.image.read(Window.of(outer)), core)
+            prediction = predictor.predict(*with_context(self.image, part, spec, self.alignment))
             arrays["class"][part.within(self.tile)] = prediction.classes
             arrays["confidence"][part.within(self.tile)] = prediction.confidence
         for values in arrays.values():
             values *= inside
         self.store.write(self.tile, arrays, self.fingerprint)
+
+
+def with_context(
+    image: Image, part: Window, spec: ModelSpec, alignment: Alignment | None
+) -> tuple[Pixels, tuple[slice, slice]]:
+    """The pixels that a model needs to map a window, and where the window lies in them."""
+    outer, core = with_halo(part.slices, shape_of(image.grid), spec.halo, spec.stride)
+    pixels = image.read(Window.of(outer))
+    return alignment.apply(pixels, Window.of(outer), spec) if alignment else pixels, core
 
 
 def plan_map(
@@ -67,6 +81,7 @@ def plan_map(
     precision: str,
     tile: int,
     identify: Callable[[Window], object],
+    alignment: Alignment | None = None,
 ) -> TiledOutput[MapTask]:
     """`identify` gives what tells that a window of the image has changed."""
     spec, shape = model.spec, shape_of(area.grid)
@@ -83,10 +98,28 @@ def plan_map(
         "confidence": Variable("uint8", attrs=percent),
     }
     store = TileStore(path, Layout(area.grid, tile, variables))
+    moved = alignment and (alignment.align, alignment.identity)
     working, tasks = store.working(), []
     for window, piece in cut_into_tiles(area.boundary, shape, tile).items():
         outer, _ = with_halo(window.slices, shape, spec.halo, spec.stride)
         inputs = (window, piece and piece.wkb_hex, identify(Window.of(outer)))
-        mark = fingerprint(ALGORITHM, model.fingerprint, precision, inputs)
-        tasks.append(MapTask(working, window, mark, piece, image, model.folder, precision))
+        mark = fingerprint(ALGORITHM, model.fingerprint, precision, inputs, moved)
+        tasks.append(
+            MapTask(working, window, mark, piece, image, model.folder, precision, alignment)
+        )
     return TiledOutput(store, tasks)
+
+
+def survey(
+    output: TiledOutput[MapTask], area: Area, spec: ModelSpec, start_pool: StartPool
+) -> list[str]:
+    """Date the season if the map is to be aligned, and say why the map may be poor."""
+    image, alignment = output.tasks[0].image, output.tasks[0].alignment
+    is_aligned = alignment is not None and alignment.measure(image, area, spec, start_pool)
+    warnings = [NO_SEASON] if alignment and not is_aligned else []
+    if spec.domain:
+        series = probe(image, area.boundary)
+        if isinstance(image, RasterImage):  # what is empty there may lie outside its footprint
+            series = series[np.isfinite(series).any(axis=(1, 2))]
+        warnings += spec.domain.departures(series, spec.inputs, aligned=is_aligned)
+    return warnings

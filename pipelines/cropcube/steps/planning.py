@@ -6,25 +6,31 @@ from pathlib import Path
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.periods import Period
-from cropcube.job.schema import CompositeTable, ImageryTable, Job, MapTable, ModelTable, StackTable
+from cropcube.job.schema import (
+    CompositeTable,
+    ExperimentTable,
+    ImageryTable,
+    Job,
+    MapTable,
+    ModelTable,
+    StackTable,
+)
 from cropcube.job.sites import SiteYear, choose, cube_imagery, site_years, span_of
+from cropcube.learning.seasons import SEASON, Alignment, is_wanted
 from cropcube.progress import say
 from cropcube.reading.images import CompositeImage
 from cropcube.reading.labels import Labels
 from cropcube.reading.resampling import Reader
-from cropcube.steps.labels import cdl_query, find_labels, why_no_labels
+from cropcube.steps.labels import cdl_query, find_labels
 from cropcube.steps.mapping import MapTask, Model, plan_map
 from cropcube.steps.observations import FromCube, FromScenes, Observations
 from cropcube.steps.scenes import SceneList, query_for
 from cropcube.steps.stack import StackTask, name_layers, plan_stack
 from cropcube.steps.tiled import TiledOutput
-from cropcube.learning.training import Training, sources_of
+from cropcube.store.files import fingerprint
 from cropcube_catalog.access import access_for
 from cropcube_catalog.products import product_named
 from cropcube_catalog.search.query import Query
-from cropcube_models.inputs import Inputs, match_inputs
-from cropcube_models.spec import read_spec
-from cropcube_models.training.settings import TrainSettings
 
 FindScenes = Callable[[Query, Path], SceneList]
 
@@ -71,11 +77,15 @@ class SitePlan:
         return CompositeImage(self.composite_output.store, bands, sensor)
 
     def plan_map(self, model: Model, table: MapTable) -> TiledOutput[MapTask]:
-        composite, path = self.composite_output, self.unit.folder / "map.zarr"
-        tile = composite.store.layout.tile
+        composite, folder = self.composite_output, self.unit.folder
+        tile, alignment = composite.store.layout.tile, None
+        if is_wanted(table.align, model.spec):
+            identity = fingerprint(composite.fingerprint, model.spec.inputs)
+            alignment = Alignment(folder / SEASON, table.align, identity)
         return plan_map(
-            path, self.unit.area, self.image, model, table.precision, tile, composite.under
-        )
+            folder / "map.zarr", self.unit.area, self.image, model, table.precision, tile,
+            composite.under, alignment,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -96,31 +106,23 @@ class JobPlan:
         return self._choose(self.job.map, "map") if self.job.map else []
 
     @property
+    def tested_sites(self) -> list[SitePlan]:
+        return self._choose(self.job.experiment, "experiment") if self.job.experiment else []
+
+    def model_folder(self, model: str) -> Path:
+        return self.output / "models" / model  # an absolute path stands alone
+
+    @property
     def map_model(self) -> Path | None:
-        if self.job.map is None:
-            return None
-        return self.output / "models" / str(self.job.map.model)  # an absolute path stands alone
-
-    def _settings(self, name: str) -> TrainSettings:
-        table = self.job.models[name]
-        return TrainSettings(arch=table.arch, steps=table.steps, seed=table.seed)
-
-    def training(self, name: str) -> Training:
-        sources = []
-        for site in self.trained_sites(name):
-            if site.labels:
-                identity = site.composite_output.fingerprint
-                unit = site.unit
-                sources += sources_of(site.image, site.labels, unit.area, unit.year, identity)
-        return Training(self.output / "models" / name, sources, self._settings(name))
+        return self.model_folder(str(self.job.map.model)) if self.job.map else None
 
     @property
     def scene_lists(self) -> list[SceneList]:
         imagery = [each for site in self.sites for s in site.stacks for each in s.scene_lists]
         return imagery + [site.label_list for site in self.sites if site.label_list]
 
-    def check(self) -> None:
-        """Raise InputError for whatever would stop the run later, before any work is done."""
+    def check_scenes(self) -> None:
+        """Raise InputError for a site that has none."""
         if frozen := [each.searched for each in self.scene_lists if each.frozen]:
             say(f"using the scenes found on {min(frozen)}; --refresh searches the catalog again")
         for site in self.sites:
@@ -128,50 +130,28 @@ class JobPlan:
                 with as_input_error(f"{site.unit.title}: "):
                     for scene_list in stack.scene_lists:
                         scene_list.require_some(stack.output.store.layout.periods, site.unit.area)
-        for name in self.job.models:
-            sites = self.trained_sites(name)
-            with as_input_error(f"[models.{name}]: "):
-                for site in sites:
-                    if not (site.labels and site.labels.files):
-                        raise InputError(
-                            f"{site.unit.title} has no labels: {why_no_labels(site.unit)}"
-                        )
-                self._settings(name)  # refuses an unknown network
-                if len({site.labels.scheme for site in sites if site.labels}) > 1:
-                    raise InputError("its sites have different classes; give them the same")
-            _check_inputs(sites[0].image.inputs, sites)
-        if self.job.map and self.map_model:
-            if self.job.map.model in self.job.models:
-                inputs = self.trained_sites(self.job.map.model)[0].image.inputs
-            else:
-                inputs = read_spec(self.map_model).inputs
-            _check_inputs(inputs, self.mapped_sites)
 
-    def _choose(self, table: ModelTable | MapTable, title: str) -> list[SitePlan]:
+    def _choose(self, table: ModelTable | MapTable | ExperimentTable, title: str) -> list[SitePlan]:
         chosen = choose([site.unit for site in self.sites], table.sites, table.years, title)
         folders = {unit.folder for unit in chosen}
         return [site for site in self.sites if site.unit.folder in folders]
 
 
-def _check_inputs(model: Inputs, sites: Sequence[SitePlan]) -> None:
-    for site in sites:
-        with as_input_error(f"{site.unit.title}: "):
-            match_inputs(model, site.image.inputs)
-
-
 def plan_job(job: Job, find: FindScenes) -> JobPlan:
     units = site_years(job)
+    tables: dict[str, ModelTable | MapTable | ExperimentTable | None]
     tables = {f"models.{name}": table for name, table in job.models.items()}
     used = {
         unit.folder
-        for title, table in (tables | ({"map": job.map} if job.map else {})).items()
+        for title, table in (tables | {"map": job.map, "experiment": job.experiment}).items()
+        if table
         for unit in choose(units, table.sites, table.years, title)
     }
     return JobPlan(job, [_plan_site(job, unit, find, unit.folder in used) for unit in units])
 
 
 def _plan_site(job: Job, unit: SiteYear, find: FindScenes, used: bool) -> SitePlan:
-    """`used` says that the site and year are trained on or mapped."""
+    """`used` says that the site and year are trained on, mapped or tested."""
 
     def search(imagery: ImageryTable, of_cube: bool) -> SceneList:
         span = span_of(unit.slots if of_cube else unit.periods)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import rasterio
 import rasterio.shutil
@@ -15,8 +16,10 @@ from cropcube.reading.datasets import gdal_settings, grid_of, open_dataset
 from cropcube.space.grid import crs_of
 from cropcube.space.windows import Window
 from cropcube.store.files import scratch
-from cropcube.store.tiles import TileStore
 from cropcube_models.classes import ClassScheme
+
+if TYPE_CHECKING:
+    from cropcube.store.tiles import TileStore
 
 FORMAT_VERSION = 1
 _TAG = "CROPCUBE"
@@ -48,7 +51,7 @@ def rgb(color: str) -> tuple[int, ...]:
 
 
 def write_cog(
-    store: TileStore, variable: str, tiles: Iterable[Window], path: Path, tags: MapTags
+    store: "TileStore", variable: str, tiles: Iterable[Window], path: Path, tags: MapTags
 ) -> None:
     """Stream `class` or `confidence` into a COG, which appears at `path` only when it is whole."""
     grid, is_class = store.layout.grid, variable == "class"

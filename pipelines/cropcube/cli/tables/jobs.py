@@ -8,6 +8,7 @@ from rich.text import Text
 from cropcube.cli.tables import console, say, show, table
 from cropcube.cli.tables.areas import headline
 from cropcube.cli.tables.histograms import show_histograms, show_yields
+from cropcube.results.experiment import ExperimentResult
 from cropcube.results.jobs import DemoResult, InitResult, PlanResult, RunResult, StatusResult
 
 _GAPS_SHOWN = 12
@@ -28,6 +29,10 @@ def _run(result: RunResult) -> None:
         show(each)
     if result.accuracy and len(result.maps) > 1:
         say(f"All maps: {headline(result.accuracy)}")
+    for rotation in result.rotations:
+        show(rotation)
+    if result.experiment:
+        _experiment(result.experiment)
     if result.histograms:
         show_histograms(result.histograms)
     if result.yields:
@@ -37,6 +42,19 @@ def _run(result: RunResult) -> None:
     for each in result.maps:
         say(f"Map:     {each.path}")
     say(f"Catalog: {result.catalog}\nReport:  {result.report}")
+
+
+def _experiment(result: ExperimentResult) -> None:
+    models, rows = result.matrix()
+    table(["overall accuracy", *models], ([title, *row] for title, row in rows.items()))
+    if result.seasons:
+        table(
+            ["model", "year", "site", "overall", "with other periods", "overall"],
+            ([e.model, str(e.year), e.usual, e.before, e.site, e.after] for e in result.seasons),
+        )
+    for note in result.notes:
+        say(note)
+    say(f"Tests:   {result.folder}")
 
 
 @show.register

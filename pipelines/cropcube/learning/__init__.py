@@ -1,0 +1,1 @@
+"""Models meeting imagery: training them, and judging whether they fit what they are given."""

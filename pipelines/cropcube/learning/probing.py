@@ -1,0 +1,61 @@
+"""Whether imagery is like what a model learnt, judged from small squares scattered over it."""
+
+import numpy as np
+from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
+
+from cropcube.errors import InputError
+from cropcube.reading.images import Image
+from cropcube.space.grid import shape_of
+from cropcube.space.masks import cut_into_tiles, mask_of, outline
+from cropcube.space.windows import Window
+from cropcube_models.spec import Normalisation
+
+_TILE, _PROBE, _PROBES, _EVERY = 1024, 64, 64, 4
+
+
+def probe(image: Image, region: BaseGeometry | None = None) -> NDArray[np.float32]:
+    """Reflectance inside a region as (pixel, period, band), NaN where a period is missing."""
+    rng, shape = np.random.default_rng(0), shape_of(image.grid)
+    tiles = list(cut_into_tiles(region or outline(Window.whole(shape)), shape, _TILE).items())
+    sizes = np.array([tile.size if piece is None else piece.area for tile, piece in tiles])
+    found = []
+    for (tile, piece), count in zip(
+        tiles, rng.multinomial(_PROBES, sizes / sizes.sum()), strict=True
+    ):
+        if not count:
+            continue
+        inside = mask_of(piece, tile)
+        squares = [each for each in tile.tiles(_PROBE, shape) if inside[each.within(tile)].any()]
+        for number in rng.permutation(len(squares))[:count]:
+            rows, columns = np.nonzero(inside[squares[number].within(tile)])
+            kept = slice(None, None, _EVERY + 1)
+            found.append(image.read(squares[number]).series(rows[kept], columns[kept]))
+    nothing = np.empty((0, len(image.inputs.periods), len(image.inputs.bands)), np.float32)
+    return np.concatenate([nothing, *found])
+
+
+def observed(series: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The clear observations of a probe, as (observation, band)."""
+    return series[np.isfinite(series).all(axis=2) & series.any(axis=2)]
+
+
+def check_scale(series: NDArray[np.float32], learnt: Normalisation, *, guessed: bool) -> None:
+    """Raise InputError if probed reflectance is far from what was learnt.
+
+    Cloud, snow, water and desert move some bands or some pixels; a wrong scale moves them all.
+    Where the scaling was `guessed`, the milder shift of a forgotten offset is refused too.
+    """
+    if not len(found := observed(series)):
+        return
+    mean, std = np.array(learnt.mean), np.array(learnt.std)
+    low, high = np.percentile(found, [5, 95], axis=0)
+    too_bright = ((low > mean + 3 * std) & (low > 3 * mean)).all()
+    too_dark = (high < mean / 4).mean() > 0.8
+    lifted = (low > mean + 2 * std).sum() >= 2 and (low > mean - std).all()
+    if too_bright or too_dark or (guessed and lifted):
+        raise InputError(
+            f"its reflectance reads as about {np.median(found):.3g} where the model's data have "
+            f"about {mean.mean():.3g}; give --scale and --offset to say how the values are stored "
+            "(0.0000275 and -0.2 for raw Landsat Collection 2, 0.0001 and 0 for x 10,000)"
+        )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
@@ -75,7 +75,7 @@ class Bucket:
         """A file's content, and the condition that it is still so."""
         with self._at(path) as (store, key), suppress(FileNotFoundError):
             result = store.get(key)
-            version: PutMode = {"e_tag": result.meta["e_tag"], "version": result.meta["version"]}
+            version: Any = {k: v for k, v in result.meta.items() if k in ("e_tag", "version") and v}
             return bytes(result.bytes()), version
         return None, "create"
 

@@ -34,6 +34,13 @@ _EXTENSIONS = {
 }
 _ZARR = "application/vnd.zarr; version=3"
 _COG = "image/tiff; application=geotiff; profile=cloud-optimized"
+_MEDIA = {
+    ".csv": "text/csv",
+    ".gpkg": "application/geopackage+sqlite3",
+    ".json": "application/json",
+    ".parquet": "application/vnd.apache.parquet",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 
 Classes = Sequence[tuple[str, str]]
 """The name and '#rrggbb' colour of classes 1, 2, ..."""
@@ -203,6 +210,56 @@ def map_item(
         links=[Link("store", zarr_href), *links],
         extensions=("projection", "classification"),
     )  # fmt: skip
+
+
+def table_item(
+    id: str,
+    collection: str,
+    geometry: Json,
+    start: date,
+    end: date,
+    files: Mapping[str, Path],
+    properties: Mapping[str, Any],
+    links: Sequence[Link],
+) -> Json:
+    """One table in several formats, by href. Parquet is the main asset, or else CSV."""
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    hrefs = sorted(files, key=lambda href: (not href.endswith(".parquet"), href))
+    main = files[hrefs[0]]
+    is_parquet = main.suffix == ".parquet"
+    table = pyarrow.parquet.ParquetFile(main).read() if is_parquet else pyarrow.csv.read_csv(main)
+    fields = {
+        "table:columns": [{"name": field.name, "type": str(field.type)} for field in table.schema],
+        "table:row_count": table.num_rows,
+    }
+    assets = {
+        "data" if href == hrefs[0] else files[href].suffix[1:]: file_asset(
+            href, files[href].name, "data"
+        )
+        for href in hrefs
+    }
+    return _item(
+        id, collection, geometry, start, end, {**fields, **properties}, assets,
+        links=links,
+        extensions=("table",),
+    )  # fmt: skip
+
+
+def file_asset(href: str, title: str, role: str) -> Json:
+    return _asset(href, _MEDIA.get(Path(href).suffix, "application/octet-stream"), title, role)
+
+
+def overview_asset(href: str, title: str, transform: list[float], shape: list[int]) -> Json:
+    """A small COG in the item's CRS."""
+    grid = {"proj:transform": transform, "proj:shape": shape}
+    return {**_asset(href, _COG, title, "overview"), **grid}
+
+
+def with_thumbnail(item: Json, href: str, title: str) -> Json:
+    thumbnail = _asset(href, "image/png", title, "thumbnail")
+    return {**item, "assets": {**item["assets"], "thumbnail": thumbnail}}
 
 
 def with_files(item: Json, folder: Path) -> Json:

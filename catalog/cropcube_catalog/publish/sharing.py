@@ -68,7 +68,12 @@ def _share(item: Json, output: Path, catalog: Catalog) -> None:
             if not (target and _is_whole(catalog, target, files, output / folder)):
                 if version not in uploaded:
                     uploaded[version] = f"{home}/{version}-{uuid.uuid4().hex[:8]}"
-                    _upload(catalog, uploaded[version], files, output / folder)
+                    try:
+                        _upload(catalog, uploaded[version], files, output / folder)
+                    except BaseException:
+                        for unused in uploaded.values():
+                            catalog.store.delete(unused)
+                        raise
                 target = uploaded[version]
             used[version] = target
             moved |= {href: f"{target}/{posixpath.basename(href)}" for href in hrefs}
@@ -132,9 +137,5 @@ def _upload(catalog: Catalog, target: str, files: Sequence[Path], folder: Path) 
     def copy(file: Path) -> None:
         catalog.store.copy_in(file, f"{target}/{file.relative_to(folder).as_posix()}")
 
-    try:
-        with ThreadPoolExecutor(_COPIES) as pool:
-            list(pool.map(copy, files))
-    except BaseException:
-        catalog.store.delete(target)
-        raise
+    with ThreadPoolExecutor(_COPIES) as pool:
+        list(pool.map(copy, files))

@@ -24,11 +24,14 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cropcube_catalog.errors import CatalogError
+from cropcube_catalog.publish.items import STAC_VERSION
 from cropcube_catalog.server.api import Client, GetItems, GetSearch, PostSearch, Queryables
 from cropcube_catalog.server.assets import asset_routes
 from cropcube_catalog.server.live import Live
 
 MOST_BODY_BYTES = 2**22
+# The release that pystac-client knows.
+_SORTS = [f"https://api.stacspec.org/v1.0.0/{p}#sort" for p in ("item-search", "ogcapi-features")]
 _CQL2 = "http://www.opengis.net/spec/cql2/1.0/conf"
 _OPERATORS = ["advanced-comparison-operators", "case-insensitive-comparison", "arithmetic"]
 _OPERATORS += ["accent-insensitive-comparison", "basic-spatial-functions", "spatial-functions"]
@@ -40,12 +43,13 @@ def create_app(live: Live, hosts: Sequence[str] = (), origins: Sequence[str] = (
     filters = FilterExtension(client=Queryables(live=live))
     operators = [f"{_CQL2}/{name}" for name in _OPERATORS]
     filters.conformance_classes = [*filters.conformance_classes, *operators]
-    extensions: list[ApiExtension] = [filters, SortExtension(), FieldsExtension()]
-    extensions.append(TokenPaginationExtension())
+    sort = SortExtension(conformance_classes=_SORTS)
+    extensions: list[ApiExtension] = [filters, sort, FieldsExtension(), TokenPaginationExtension()]
     app = StacApi(
         settings=ApiSettings(_env_file=None),
         client=Client(live=live),
         extensions=extensions,
+        stac_version=STAC_VERSION,
         title="cropcube",
         description="Results of cropcube jobs",
         # The library's page of documentation loads its scripts from the internet.

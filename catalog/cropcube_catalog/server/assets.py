@@ -1,5 +1,6 @@
 """The bytes of assets, whole or by range. Only what an item lists is served."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,7 +71,7 @@ def _send(
         kind = "application/octet-stream"
     if is_url(href):
         return _relay(request, root, href, kind)
-    if not Path(href).is_file():
+    if not os.path.isfile(href):  # noqa: PTH113 (Path raises for too long a name)
         raise HTTPException(404, f"the asset {key} has no such file")
     return FileResponse(href, media_type=kind, headers=_HEADERS)
 

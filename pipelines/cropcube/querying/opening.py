@@ -99,7 +99,7 @@ def _raster(href: str, access: Access) -> "xr.DataArray":
 
     def read(block_info: Any) -> Any:
         with open_dataset(href, access) as dataset:
-            return dataset.read(window=block_info[None]["array-location"][1:])
+            return dataset.read(window=tuple(block_info[None]["array-location"][1:]))
 
     chunks = da.core.normalize_chunks((count, _CHUNK, _CHUNK), (count, grid.height, grid.width))
     values = da.map_blocks(read, chunks=chunks, dtype=dtype)

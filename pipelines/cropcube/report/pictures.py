@@ -1,5 +1,6 @@
 """Small pictures of maps and imagery, as (y, x, RGBA) bytes."""
 
+import math
 from pathlib import Path
 
 import imagecodecs
@@ -11,6 +12,7 @@ from cropcube.store.cog import rgb
 from cropcube_models.classes import ClassScheme
 
 SIDE = 768
+_ZONES_SHOWN = 64
 
 Picture = NDArray[np.uint8]
 
@@ -35,6 +37,20 @@ def true_colour(red_green_blue: NDArray[np.float64]) -> Picture:
     bright = (np.nan_to_num(red_green_blue) / 0.25).clip(0, 1) ** 0.7
     opaque = np.isfinite(red_green_blue).all(axis=0)
     return (np.dstack([*bright, opaque]) * 255).astype(np.uint8)
+
+
+def histogram_picture(store: Path) -> Picture:
+    """A panel for each band, with time across and its bins upwards, from some zones' last year."""
+    import zarr
+
+    stored = zarr.open_array(store / "histogram", mode="r")
+    counts = np.asarray(stored[:_ZONES_SHOWN, -1]).sum(axis=0)
+    shares = counts / np.maximum(counts.max(axis=2, keepdims=True), 1)
+    across = math.ceil(math.sqrt(len(shares)))
+    panels = np.pad(shares.swapaxes(1, 2)[:, ::-1], ((0, -len(shares) % across), (1, 1), (1, 1)))
+    sheet = np.vstack([np.hstack(list(row)) for row in np.split(panels, len(panels) // across)])
+    picture = 255 - sheet.repeat(3, 0).repeat(3, 1)[..., None] * np.array([217, 140, 255, 0])
+    return np.asarray(picture, np.uint8)
 
 
 def png(picture: Picture) -> bytes:

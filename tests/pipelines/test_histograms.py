@@ -8,6 +8,7 @@ import pyproj
 import pytest
 import rasterio
 import shapely
+import tifffile
 from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
@@ -385,3 +386,29 @@ def test_sites_that_overlap_are_refused(tmp_path):
     sites = {"one": {"boundary": "zones.gpkg"}, "two": {"boundary": "zones.gpkg"}}
     with pytest.raises(cropcube.InputError, match="one and two overlap"):
         cropcube.run(write_job(tmp_path, {"a": LEFT}, area=None, sites=sites))
+
+
+def test_landsat_is_counted_on_the_areas_own_grid(tmp_path):
+    values = np.random.default_rng(0).integers(7000, 20000, (3, 20, 20))
+    days = ("2021-06-05", "2021-06-13", "2021-06-21")
+    items = [jobs.landsat_item(tmp_path, day, own) for day, own in zip(days, values, strict=True)]
+    histograms = {"products": {"product": "landsat", "bands": "nir"}, "step": 30}
+    tables = {"area": jobs.own_grid((20, 20)), "composite": None}
+    tables["histograms"] = histograms | {"start": "06-01", "end": "06-30"}
+    store = counted(jobs.write_job(tmp_path, jobs.write_items(tmp_path, items), **tables))
+    expected = np.histogram(np.median(values, axis=0) * 2.75e-5 - 0.2, store.bin_edges[0])[0]
+    assert store.zone.values.tolist() == ["test"]
+    np.testing.assert_array_equal(store.histogram.values.ravel(), expected)
+
+
+def test_blocks_without_the_crop_are_not_read(tmp_path):
+    items = ndvi_items(tmp_path, np.full((10, 600), 5000))
+    path = jobs.read_items(items)[0]["assets"]["500m_16_days_NDVI"]["href"]
+    with tifffile.TiffFile(path) as tiff, (tmp_path / path).open("r+b") as file:
+        file.seek(tiff.pages.first.dataoffsets[1])
+        file.write(b"damaged")
+    zones = {"a": shapely.box(0, 0, 600, 10)}
+    with pytest.raises(cropcube.InputError, match="corrupt"):
+        cropcube.run(write_job(tmp_path, zones))
+    mask = {"source": fields(tmp_path), "crop": 5}
+    assert counted(write_job(tmp_path, zones, {"mask": mask})).histogram.sum() == 20

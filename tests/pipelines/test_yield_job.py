@@ -45,7 +45,7 @@ def yield_job(folder, counties, mask=(), years=YEARS, **settings):
         "years": years,
         "area": {"boundary": counties / "counties.geojson", "zone_field": "code"},
         "histograms": histograms,
-        "yield": {"table": counties / "known.csv", "model": "ridge", "models": [], **settings},
+        "yield": {"table": counties / "known.csv", "model": "departure", "models": [], **settings},
     }
     return jobs.write_job(folder, counties / "items.json", composite=None, **tables)
 
@@ -85,7 +85,7 @@ def test_a_job_forecasts_publishes_and_resumes(tmp_path, counties, shared):
     line = [sys.executable, "-m", "cropcube", "run", str(job), "--json"]
     again = json.loads(subprocess.run(line, capture_output=True, check=True).stdout)
     assert [step["computed"] for step in again["steps"]] == [0] * 9
-    assert again["yields"]["scores"]["ridge"]["rmse"] == result.yields.scores["ridge"].rmse
+    assert again["yields"]["scores"]["departure"]["rmse"] == result.yields.scores["departure"].rmse
 
 
 def test_a_forecast_within_the_season_uses_only_masks_that_exist(tmp_path, counties):

@@ -22,6 +22,7 @@ from cropcube.space.windows import Window
 from cropcube.steps.observations import STACK_BYTES, Observations
 
 ALGORITHM = 1  # raise it when the same inputs would give other counts, or another file
+FILL_PIXELS = 512**2  # whose whole series is held at once: one block of MODIS's files
 
 
 def padded(steps: Sequence[Period], more: int) -> tuple[Period, ...]:
@@ -62,7 +63,7 @@ class Series:
     ) -> Iterator[tuple[Window, str, int, Keys]]:
         wider = padded(steps, self.fill)
         days = np.arange(len(wider), dtype=np.float64)
-        for piece in tile.split(STACK_BYTES / (2 * len(wider) * len(self.bins))):
+        for piece in tile.split(min(FILL_PIXELS, STACK_BYTES / (2 * len(wider) * len(self.bins)))):
             held = {band: np.zeros((len(wider), *piece.shape), np.uint16) for band in self.bins}
             for part, band, step, keys in self._observed(piece, wanted[piece.within(tile)], wider):
                 held[band][step][part.within(piece)] = keys.reshape(part.shape)

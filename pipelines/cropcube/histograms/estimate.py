@@ -9,7 +9,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.histograms import store
-from cropcube.histograms.count import CountTask
+from cropcube.histograms.count import FILL_PIXELS, CountTask
 from cropcube.histograms.plan import HistogramPlan
 from cropcube.histograms.season import Season, reaching
 from cropcube.reading.sampler import passes_of
@@ -62,7 +62,7 @@ def _memory(plan: HistogramPlan, task: CountTask) -> int:
     pixels, steps = task.part.tile.size, len(task.steps)
     held = max(3 * len(series.bins) * steps * bool(series.fill) for series in task.series)
     counts = 4 * len(task.zones) * math.prod(plan.histogram_shape)
-    return counts + pixels * _WORKING_BYTES + min(pixels * held, STACK_BYTES)
+    return counts + pixels * _WORKING_BYTES + min(min(pixels, FILL_PIXELS) * held, STACK_BYTES)
 
 
 def _gaps(season: Season) -> Iterator[Gap]:

@@ -1,4 +1,4 @@
-"""Ridge and randomised trees on anomalies, for the departure from a zone's level and the trend."""
+"""Ridge, trees and support vectors on anomalies, for the departure from level and trend."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from cropcube_models.yields.anomalies import Description, describe, fit_anomalies
 from cropcube_models.yields.departure import YEARS
+from cropcube_models.yields.kernels import radial
 from cropcube_models.yields.panel import (
     Array,
     Panel,
@@ -20,6 +21,8 @@ from cropcube_models.yields.scaling import fit_scale, restored, scaled
 
 _PENALTIES = 10.0 ** np.arange(-1, 4.1, 0.5)
 _ROUNDS = 3
+_SVR_ROWS = 2000
+_SVR_GAMMA = 0.3
 _TREES = 100
 _TREE_ROWS = 1500  # drawn for each tree, which bounds its time and size
 
@@ -39,6 +42,27 @@ def fit_ridge(panel: Panel, settings: Settings) -> State:
 def predict_ridge(state: State, seasons: Seasons) -> Prediction:
     x = np.concatenate(describe(state, seasons).groups, axis=1)
     return restored(state["target_scale"], _expected(state, seasons) + x @ state["slopes"])
+
+
+def fit_svr(panel: Panel, settings: Settings) -> State:
+    from sklearn.svm import SVR
+
+    problem = _anchor(panel, settings)
+    rows = np.random.default_rng(settings.seed).permutation(len(problem.seasons))[:_SVR_ROWS]
+    x, y = _points(problem.described)[rows], problem.departures[rows]
+    model = SVR(gamma=_SVR_GAMMA, epsilon=0.2).fit(x, y)
+    fitted = {
+        "support": model.support_vectors_,
+        "pull": model.dual_coef_[0],
+        "bias": model.intercept_,
+    }
+    return problem.state | fitted
+
+
+def predict_svr(state: State, seasons: Seasons) -> Prediction:
+    near = radial(_points(describe(state, seasons)), state["support"], (2 * _SVR_GAMMA) ** -0.5)
+    departure = near @ state["pull"] + state["bias"]
+    return restored(state["target_scale"], _expected(state, seasons) + departure)
 
 
 def fit_trees(panel: Panel, settings: Settings) -> State:
@@ -136,6 +160,11 @@ def _ridges(gram: Array, moment: Array) -> Array:
     values, vectors = np.linalg.eigh(gram)
     slopes: Array = vectors @ ((vectors.T @ moment)[:, None] / (values[:, None] + _PENALTIES))
     return slopes
+
+
+def _points(described: Description) -> Array:
+    anomalies = np.concatenate(described.groups, axis=1) / np.sqrt(len(described.groups))
+    return np.column_stack([anomalies, described.usual])
 
 
 def _columns(state: State, seasons: Seasons, described: Description) -> Array:

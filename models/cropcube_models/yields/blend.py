@@ -8,17 +8,17 @@ from scipy.optimize import nnls
 from cropcube_models.yields.panel import Array, Prediction
 
 # The first gives the spread, and alone forecasts zones that have no history.
-MEMBERS = ("departure", "anomaly-ridge", "anomaly-trees", "history", "last-year")
-_RECENCY = 0.85  # a validation year's weight, against the next one's
+MEMBERS = ("departure", "anomaly-ridge", "anomaly-trees", "anomaly-svr", "history", "last-year")
+_RECENCY = 0.9  # a validation year's weight, against the next one's
 _CAP = 4  # times the usual error
-_DRAWS = 50
+_SHARPNESS = 12  # a member with a tenth more error gets a third of the weight
 
 
 def choose_weights(errors: Sequence[Array]) -> Array:
     """Weights that sum to 1, from each validation year's (zone, member) errors, oldest first.
 
-    One year's errors move together, so a single least-squares fit would follow the weather of a
-    few years. This is the mean of many fits that weigh the years at random (a Bayesian bootstrap).
+    Half is the least-squares mix, which can settle on one member. That follows the weather of a
+    few years, so the other half is shared among all members that were about as good.
     """
     if not errors:
         return np.array([name in ("departure", "last-year") for name in MEMBERS]) / 2
@@ -27,9 +27,10 @@ def choose_weights(errors: Sequence[Array]) -> Array:
     cap = _CAP * np.sqrt(np.mean(np.concatenate(least) ** 2)) + 1e-12
     capped = [year / np.maximum(miss / cap, 1) for year, miss in zip(errors, least, strict=True)]
     moments = np.array([year.T @ year / len(year) for year in capped])
-    draws = np.random.default_rng(0).exponential(size=(_DRAWS, len(errors)))
-    draws *= _RECENCY ** np.arange(len(errors))[::-1]
-    weights: Array = np.mean([_best_mix(m) for m in np.tensordot(draws, moments, 1)], axis=0)
+    recency = _RECENCY ** np.arange(len(errors))[::-1]
+    losses = recency @ np.sqrt(np.einsum("ymm->ym", moments)) + 1e-12
+    shares = (losses.min() / losses) ** _SHARPNESS
+    weights: Array = (_best_mix(np.tensordot(recency, moments, 1)) + shares / shares.sum()) / 2
     return weights
 
 

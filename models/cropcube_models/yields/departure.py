@@ -36,7 +36,7 @@ def fit(with_imagery: bool, panel: Panel, settings: Settings) -> State:
     state = _fit_setting(panel, random)
     state["target_scale"] = fit_scale(panel.target, logarithm=settings.production)
     target = scaled(state["target_scale"], panel.target)
-    fitted, seen = np.isfinite(target).any(axis=1), panel.rows >= 0
+    fitted, seen = panel.has_history, panel.rows >= 0
 
     zone, time = np.divmod(np.arange(target.size), span)
     setting = [g.reshape(zones, span, -1) for g in _setting(state, time, panel.places[zone])]

@@ -92,6 +92,12 @@ class Panel:
         return both
 
     @property
+    def has_history(self) -> Array:
+        """(zone,): whether it has any figure."""
+        known: Array = np.isfinite(self.target).any(axis=1)
+        return known
+
+    @property
     def labelled_years(self) -> list[int]:
         return [int(year) for year in self.years[self.labelled.any(axis=0)]]
 

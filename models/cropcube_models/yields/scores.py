@@ -13,7 +13,10 @@ _PLACES = 1500  # pairs grow with the square of this
 
 @dataclass(frozen=True)
 class Score:
-    """Means over the test years of each year's figure. `mre` and `coverage` are fractions."""
+    """Means over the test years of each year's figure. `mre` and `coverage` are fractions.
+
+    They cover the zones that had an earlier figure, since only there do the naive baselines exist.
+    """
 
     rmse: float
     mae: float
@@ -23,11 +26,15 @@ class Score:
     coverage: float | None  # of the prediction intervals
     width: float | None  # their mean length
     rmse_by_year: dict[str, float]
+    rmse_new_zones: float | None  # over all first figures of zones that had none before
 
 
-def score(years: Array, observed: Array, mean: Array, lower: Array, upper: Array) -> Score:
-    """Rows without an observed figure are left out."""
-    errors, known = mean - observed, np.isfinite(observed)
+def score(
+    years: Array, observed: Array, is_new: Array, mean: Array, lower: Array, upper: Array
+) -> Score:
+    """Rows without an observed figure are left out. Every year needs one that is not new."""
+    errors, known = mean - observed, np.isfinite(observed) & ~is_new
+    first = errors[np.isfinite(observed) & is_new]
     groups = {str(year): known & (years == year) for year in np.unique(years[known])}
     rmse = {year: float(np.sqrt(np.mean(errors[rows] ** 2))) for year, rows in groups.items()}
 
@@ -47,6 +54,7 @@ def score(years: Array, observed: Array, mean: Array, lower: Array, upper: Array
         coverage=average((lower <= observed) & (observed <= upper), bounded),
         width=average(upper - lower, bounded),
         rmse_by_year=rmse,
+        rmse_new_zones=float(np.sqrt(np.mean(first**2))) if len(first) else None,
     )
 
 

@@ -57,6 +57,7 @@ def _method(name: str) -> _Method:
         "departure": _Method(partial(departure.fit, True), departure.predict),
         "history": _Method(partial(departure.fit, False), departure.predict),
         "anomaly-ridge": _Method(anchored.fit_ridge, anchored.predict_ridge),
+        "anomaly-svr": _Method(anchored.fit_svr, anchored.predict_svr),
         "anomaly-trees": _Method(anchored.fit_trees, anchored.predict_trees),
     }[name]
 
@@ -148,16 +149,12 @@ class Study:
         # Fits on one or two years say little of a fit on many, so they are a last resort.
         return usable[min(2, max(len(usable) - 2, 0)) :][-naive.VALIDATION_YEARS :]
 
-    def _known(self, year: int) -> Array:
-        known: Array = np.isfinite(self.panel.before(year).target).any(axis=1)
-        return known
-
     def _blend(self, year: int) -> State:
         trials, errors = [], {}
         for earlier in self._validation_years(year, DEFAULT):
             seasons, observed = self.panel.examples([earlier])
             members = [self._hindcast(name, earlier) for name in blend.MEMBERS]
-            known = self._known(earlier)[seasons.zone]
+            known = self.panel.before(earlier).has_history[seasons.zone]
             trials.append((earlier, members, known, observed))
             if known.any():
                 # Totals are judged in proportion, or the largest zone would decide alone.
@@ -171,7 +168,7 @@ class Study:
             scores.append((observed - blended.mean) / blended.spread)
         state = {
             "weights": blend.choose_weights(list(errors.values())),
-            "known": self._known(year),
+            "known": self.panel.before(year).has_history,
             "errors": np.concatenate(scores),
         }
         for name in blend.MEMBERS:

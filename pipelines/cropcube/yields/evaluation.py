@@ -77,7 +77,8 @@ def assess(
 ) -> tuple[YieldEvaluation, Trials]:
     panel, seen, options = study.panel, inputs.observations, inputs.options
     years, warnings = _test_years(study, default, asked)
-    inputs.check_masks(years)
+    if with_lead_times:
+        seen.check_mask()
     reasons = {name: [obstacle(name, panel.before(year)) for year in years] for name in names}
     skipped = {name: next(filter(None, found)) for name, found in reasons.items() if any(found)}
     names = tuple(name for name in names if name not in skipped)
@@ -88,12 +89,12 @@ def assess(
         warnings.append(f"{unseen} figure(s) of the test years have no imagery and were not scored")
     if "cnn-s-gpr" in names and np.isnan(panel.places).all():
         warnings.append("The zones have no lon and lat, so cnn-s-gpr takes none for neighbours")
-    if options.until is None and (late := seen.late_masks(seen.steps, years)):
+    if not seen.mask_in_season:
         warnings.append(
-            f"The crop masks of {some(late)} appeared after the season: these are estimates "
-            "made afterwards, not forecasts"
+            "The crop masks appeared after each season: these are no forecasts, but estimates"
         )
-    leads, notes = lead_times(inputs, default, years, level) if with_lead_times else ([], [])
+    leads = lead_times(inputs, default, years, level) if with_lead_times else []
+    published = np.isfinite(trials.observed)
     forecasts = []
     for year in years:
         observed = panel.target[:, year - panel.years[0]]
@@ -112,11 +113,12 @@ def assess(
         until=None if options.until is None else str(options.until),
         simulated=seen.simulated,
         test_years=tuple(years),
-        scored=int(np.isfinite(trials.observed).sum()),
+        scored=int((published & ~trials.is_new).sum()),
+        new_zones=int((published & trials.is_new).sum()),
         weights=trials.weights,
         lead_times=tuple(leads),
         audit=inputs.audit,
-        warnings=(*inputs.warnings, *warnings, *notes),
+        warnings=(*inputs.warnings, *warnings),
         tables={},
         figures={},
         forecasts=tuple(forecasts),

@@ -12,8 +12,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.path import Path as Outline
 
+from cropcube.figures import drawing
 from cropcube.yields.inputs import Inputs
-from cropcube.yields.lettering import families, legible
+from cropcube.yields.lettering import legible
 from cropcube.yields.results import YieldEvaluation
 from cropcube.yields.trials import Trials
 from cropcube_models.yields.panel import mean_known
@@ -46,15 +47,16 @@ class Evidence:
 def draw(folder: Path, evidence: Evidence) -> dict[str, str]:
     """Write the figures that there is evidence for, and return their file names by caption."""
     drawn = {}
-    style = {"font.family": families(), "font.size": 9, "text.parse_math": False}
-    with matplotlib.rc_context(style):  # type: ignore[arg-type]
-        for name, paint in FIGURES.items():
-            figure = Figure((7, 4.4), dpi=120, layout="constrained")
+    for name, paint in FIGURES.items():
+        with drawing(folder / name, (7, 4.4)) as figure:
             if caption := paint(figure, evidence):
                 caption += " (simulated data)" * evidence.result.simulated
                 figure.suptitle(caption)
-                figure.savefig(folder / name)
                 drawn[caption] = name
+            else:
+                figure.clear()
+        if not caption:
+            (folder / name).unlink()
     return drawn
 
 

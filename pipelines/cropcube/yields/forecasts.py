@@ -1,6 +1,5 @@
 """Forecasts as rows: one for each zone and year, with production where the area is known."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cropcube.errors import InputError
-from cropcube.store.files import replacing
+from cropcube.store.geoparquet import write_geoparquet
 from cropcube.yields.observations import Observations
 from cropcube.yields.results import ZoneForecast
 from cropcube.yields.units import production_of
@@ -19,11 +18,6 @@ from cropcube_models.yields.panel import Array
 from cropcube_models.yields.study import Forecast
 
 COLUMNS = [field.name for field in fields(ZoneForecast)]
-_GEO = {
-    "version": "1.1.0",
-    "primary_column": "geometry",
-    "columns": {"geometry": {"encoding": "WKB", "geometry_types": []}},
-}
 
 
 def zone_forecasts(
@@ -71,8 +65,7 @@ def read_outlines(path: Path) -> dict[str, bytes]:
     return dict(zip(map(str, table["zone"]), table["geometry"], strict=True))
 
 
-def write_geoparquet(path: Path, frame: pd.DataFrame, outlines: dict[str, bytes]) -> None:
+def write_with_outlines(path: Path, frame: pd.DataFrame, outlines: dict[str, bytes]) -> None:
     shapes = pa.array([outlines.get(zone) for zone in frame["zone"]], pa.binary())
     table = pa.Table.from_pandas(frame, preserve_index=False).append_column("geometry", shapes)
-    with replacing(path) as file:
-        pq.write_table(table.replace_schema_metadata({"geo": json.dumps(_GEO)}), file)
+    write_geoparquet(path, table)

@@ -70,7 +70,7 @@ def _read(path: Path, store: xr.Dataset) -> Observations:
         lookahead=0 if lookahead is None else lookahead.astype(int),
         edges=optional("bin_edges", "band", "edge"),
         hectares=optional("crop_hectares", "zone", "year"),
-        mask_days=optional("mask_day", "year"),
+        mask_in_season=bool(store.attrs.get("mask_in_season", True)),
         simulated=bool(store.attrs.get("simulated")),
     )  # fmt: skip
 

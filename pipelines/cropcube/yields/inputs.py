@@ -38,14 +38,6 @@ class Inputs:
         )
         return Study(replace(self.panel, imagery=self.observations.cut(until).imagery), settings)
 
-    def check_masks(self, years: list[int]) -> None:
-        until = self.options.until
-        if until is not None and (late := self.observations.late_masks(until, years)):
-            raise InputError(
-                f"the crop mask of {some(late)} did not exist by {until}; make the histograms "
-                "with the year before's mask, or use the whole season"
-            )
-
 
 def read_observations(source: Paths, encoding: str, season_start: str | None) -> Observations:
     """A Zarr store of histograms, or tables of regional means. Raises InputError."""

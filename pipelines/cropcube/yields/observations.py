@@ -10,6 +10,7 @@ from cropcube.errors import InputError
 from cropcube_models.yields.panel import Array, Imagery
 
 _COMMON_YEAR = 2001
+_EARLY = 5  # days; so that a date in a season of twelve months falls inside it
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Observations:
     lookahead: Array | int = 0  # by band: the later steps that a step depends on
     edges: Array | None = None
     hectares: Array | None = None  # (zone, year)
-    mask_days: Array | None = None  # by year: when its crop mask first exists
+    mask_in_season: bool = True  # each year's crop mask existed during its season
     simulated: bool = False
 
     @property
@@ -38,6 +39,7 @@ class Observations:
         """What exists on a date (MM-DD) or after a number of steps. Raises InputError."""
         if until is None:
             return self
+        self.check_mask()
         known = self.known(until)
         if not known.any():
             raise InputError(f"no step is complete by {until}; name a later date")
@@ -50,31 +52,24 @@ class Observations:
             if int(until) > self.steps:
                 raise InputError(f"there are {self.steps} steps, not {until}; give fewer, or MM-DD")
             return np.maximum(int(until) - lookahead, 0)
-        day = self.day_of(until)
-        if day is None or self.ends is None:
+        day = day_of_year(str(until))
+        if self.ends is None:
             raise InputError(
                 f"the time axis holds no days of the year, so {until} cannot be placed; "
                 "give a number of steps"
             )
+        middle = (self.ends[0] + self.ends[-1]) / 2
+        day += 365 * round((middle - _EARLY - day) / 365)  # the occurrence nearest to the season
         length = np.median(np.diff(self.ends)) if self.steps > 1 else 0
         counts: Array = (self.ends + length * lookahead[:, None] <= day).sum(axis=1)
         return counts
 
-    def day_of(self, until: str | int) -> int | None:
-        """The occurrence of a date that is nearest to the season, or the end of so many steps."""
-        if str(until).isdecimal():
-            return None if self.ends is None else int(self.ends[min(int(until), self.steps) - 1])
-        day = day_of_year(str(until))
-        if self.ends is None:
-            return None
-        middle = (self.ends[0] + self.ends[-1]) / 2
-        return min((day, day - 365, day + 365), key=lambda each: abs(each - middle + 5))
-
-    def late_masks(self, until: str | int, years: list[int]) -> list[int]:
-        """Those of the years whose crop mask does not exist yet on the date."""
-        if self.mask_days is None or (day := self.day_of(until)) is None:
-            return []
-        return [int(year) for year in self.years[self.mask_days > day] if year in years]
+    def check_mask(self) -> None:
+        if not self.mask_in_season:
+            raise InputError(
+                "the histograms use each year's own crop mask, which did not exist in its season; "
+                "make them with the year before's mask, or use the whole season"
+            )
 
     def reach(self, year: int) -> int:
         """The number of steps up to the last one that was seen in the year."""

@@ -9,7 +9,7 @@ import pandas as pd
 from cropcube.errors import InputError
 from cropcube.store.files import scratch, write_json
 from cropcube.tables.write import write_table
-from cropcube.yields.forecasts import forecast_frame, read_outlines, write_geoparquet
+from cropcube.yields.forecasts import forecast_frame, read_outlines, write_with_outlines
 from cropcube.yields.inputs import Inputs
 from cropcube.yields.results import YieldEvaluation
 from cropcube.yields.trials import Trials
@@ -46,7 +46,7 @@ def write_results(
         for name, frame in frames.items():
             write_table(staged / _TABLES[name], frame)
         if outlines:
-            write_geoparquet(staged / _TABLES["zones"], frames["forecasts"], outlines)
+            write_with_outlines(staged / _TABLES["zones"], frames["forecasts"], outlines)
         figures = draw(staged, Evidence(result, trials, inputs, outlines))
         tables = {name: file for name, file in _TABLES.items() if (staged / file).exists()}
         write_json(folder / _MARKER, {"version": 1, "tables": tables, "figures": figures})

@@ -72,7 +72,7 @@ def predict(
         frame = forecasts.forecast_frame(rows, spec.unit)
         outlines = forecasts.outlines_beside(expand_paths(histograms)[0])
         if outlines and path.suffix.lower() == ".parquet":
-            forecasts.write_geoparquet(path, frame, forecasts.read_outlines(outlines))
+            forecasts.write_with_outlines(path, frame, forecasts.read_outlines(outlines))
         else:
             write_table(path, frame)
     unit = forecasts.production_unit(seen, spec.unit)

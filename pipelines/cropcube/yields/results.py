@@ -65,6 +65,7 @@ class YieldEvaluation:
     simulated: bool
     test_years: tuple[int, ...]
     scored: int  # zone-years
+    new_zones: int  # those scored apart, in `rmse_new_zones`
     weights: dict[str, dict[str, float]]  # of the blend, by test year
     lead_times: tuple[LeadTime, ...]
     audit: Audit

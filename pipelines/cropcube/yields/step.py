@@ -33,7 +33,9 @@ def make(table: YieldTable, histograms: Path, zones: Path | None, folder: Path) 
             if not seen.known(steps).any():
                 warnings.append(f"It is too early in the season to forecast {year}")
                 continue
-            fitted = fit_model(inputs, inputs.study(steps), name)
+            # This year's mask exists, whenever those of earlier years appeared.
+            current = replace(inputs, observations=replace(seen, mask_in_season=True))
+            fitted = fit_model(current, current.study(steps), name)
             warnings.append(f"{year} is forecast from the first {steps} of {seen.steps} steps")
         forecasts += forecast_year(seen, *fitted, year, table.level)
         warnings += empty_zones(seen, year)

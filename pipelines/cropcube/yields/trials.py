@@ -24,13 +24,14 @@ class Trials:
     zone: Array
     year: Array
     observed: Array
+    is_new: Array  # the zone had no earlier figure, where others that are tested had
     forecasts: dict[str, Forecast]
     weights: dict[str, dict[str, float]]
     curves: dict[str, Array]  # (check, 3): step, training and validation loss, in the last year
 
     def score(self, name: str) -> Score:
         found = self.forecasts[name]
-        return score(self.year, self.observed, found.mean, found.lower, found.upper)
+        return score(self.year, self.observed, self.is_new, found.mean, found.lower, found.upper)
 
     def of_year(self, name: str, year: int) -> Forecast:
         found, rows = self.forecasts[name], self.year == year
@@ -46,7 +47,9 @@ def run_trials(
         for done, year in enumerate(years):
             where = (panel.rows >= 0) & (panel.years == year)
             seasons = panel.seasons(where)
-            parts.append((seasons.zone, seasons.year, panel.target[where]))
+            observed, is_new = panel.target[where], ~panel.before(year).has_history[seasons.zone]
+            is_new &= not is_new[np.isfinite(observed)].all()
+            parts.append((seasons.zone, seasons.year, observed, is_new))
             for index, name in enumerate(names):
                 update(done * len(names) + index, len(years) * len(names), f"{name} for {year}")
                 state = study.fit(name, year)
@@ -57,30 +60,27 @@ def run_trials(
                 if "curve" in state and name != "cnn-s-gpr":
                     curves[name] = state["curve"]
         update(len(years) * len(names), len(years) * len(names), "fits")
-    zone, year_, observed = (np.concatenate(each) for each in zip(*parts, strict=True))
+    zone, year_, observed, is_new = (np.concatenate(each) for each in zip(*parts, strict=True))
     forecasts = {name: Forecast(*np.concatenate(bounds[name], axis=1)) for name in names}
-    return Trials(zone, year_, observed, forecasts, weights, curves)
+    return Trials(zone, year_, observed, is_new, forecasts, weights, curves)
 
 
 def weights_of(state: State) -> dict[str, float]:
     return dict(zip(MEMBERS, state["weights"].round(4).tolist(), strict=True))
 
 
-def lead_times(
-    inputs: Inputs, name: str, years: list[int], level: float
-) -> tuple[list[LeadTime], list[str]]:
+def lead_times(inputs: Inputs, name: str, years: list[int], level: float) -> list[LeadTime]:
     """The error after each sixth of the season, refitted on that much of the earlier seasons."""
-    seen, found, late = inputs.observations, [], []
+    seen, found = inputs.observations, []
     reach = max(seen.reach(year) for year in years)
     for steps in sorted({-(-reach * n // _LEAD_TIMES) for n in range(1, _LEAD_TIMES + 1)}):
-        day, last = seen.day_of(steps), seen.day_of(reach)
-        date = None if day is None else month_day(day)
-        if seen.late_masks(steps, years):
-            late.append(str(date))
-        elif seen.known(steps).any():
-            label = f"Forecasts after {steps} steps"
-            result = run_trials(inputs.study(steps), [name], years, level, label).score(name)
-            left = None if day is None or last is None else last - day
-            found.append(LeadTime(steps, date, left, result.rmse, result.coverage))
-    note = f"No lead time for {', '.join(late)}: the year's crop mask does not exist by then"
-    return found, [note] if late else []
+        if not seen.known(steps).any():
+            continue
+        label = f"Forecasts after {steps} steps"
+        result = run_trials(inputs.study(steps), [name], years, level, label).score(name)
+        date, left = None, None
+        if seen.ends is not None:
+            day = int(seen.ends[steps - 1])
+            date, left = month_day(day), int(seen.ends[reach - 1]) - day
+        found.append(LeadTime(steps, date, left, result.rmse, result.coverage))
+    return found

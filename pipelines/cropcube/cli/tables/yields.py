@@ -57,6 +57,9 @@ def _evaluate(result: YieldEvaluation) -> None:
             for name, s in sorted(result.models.items(), key=lambda item: item[1].rmse)
         ),
     )
+    if result.new_zones:
+        error = result.models[result.default].rmse_new_zones
+        say(f"Scored apart: {result.new_zones} zone(s) with no earlier figure, RMSE {error:.3f}")
     if result.lead_times:
         table(
             ["Steps", "Date", "Days left", "RMSE", "In interval"],

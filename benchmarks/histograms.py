@@ -75,8 +75,11 @@ def speed(folder: Path, catalog: Path, recipes: list[str], file_steps: int) -> N
             # The file loop counts temperatures on their own grid.
             bands = np.r_[:9, 11:13] if recipe == "file_loop" else slice(None)
             theirs, own = found["counts"][:, bands].astype(int), expected[:, bands, :steps]
+            counting = f"{found['seconds']:.1f}".replace(
+                "nan", ""
+            )  # the file loop reads as it counts
             print(
-                f"| {recipe}{note} | {wall:.1f} | {wall / ours.wall:.1f} | {found['seconds']:.1f} "
+                f"| {recipe}{note} | {wall:.1f} | {wall / ours.wall:.1f} | {counting} "
                 f"| {usage.memory / 2**30:.2f} | {abs(theirs - own).sum() / own.sum():.2g} |",
                 flush=True,
             )

@@ -163,6 +163,8 @@ def test_nothing_of_the_users_is_replaced(model, training, tmp_path):
         spectra.predict(model, training, training, overwrite=True)
     with pytest.raises(InputError, match="exists"):
         spectra.predict(model, training, tmp_path / "mine.csv")
+    with pytest.raises(InputError, match="exists"):
+        spectra.predict(model, tmp_path, tmp_path / "mine.csv", overwrite=True)
     with pytest.raises(InputError, match="not a spectra model"):
         spectra.train(training, "crop", out=tmp_path)
     assert (tmp_path / "mine.csv").read_text() == "a,b\n1,2\n"

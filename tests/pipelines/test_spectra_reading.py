@@ -78,6 +78,15 @@ def test_long_tables_even_without_an_id(tmp_path, kept):
     assert spectra.columns.to_dict("list") == table()[kept].to_dict("list")
 
 
+def test_a_slip_in_a_long_table_is_mended_or_named(tmp_path):
+    long = table().melt(["crop", "plot"], list(NM), "wavelength", "value")
+    long.loc[4, "crop"] = " SOY."
+    assert_ours(read(saved(long, tmp_path / "a.csv")))
+    long.loc[4, "crop"] = "soya"
+    with pytest.raises(InputError, match=r"row 6 .* belongs to no spectrum"):
+        read(saved(long, tmp_path / "a.csv"))
+
+
 def test_one_spectrum_to_a_column(tmp_path):
     names = ["corn00001.asd", "corn00002.asd", "soy00001.asd"]
     frame = pd.DataFrame({"Wavelength": NM, **dict(zip(names, VALUES, strict=True))})

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cropcube.errors import as_input_error
-from cropcube.spectra.outputs import check_table
+from cropcube.errors import InputError, as_input_error
+from cropcube.spectra.outputs import check_table, is_within
 from cropcube.spectra.reading.readings import averaged
 from cropcube.spectra.reading.sources import Source, read
 from cropcube.spectra.results import Converted, summary_of
@@ -27,6 +27,8 @@ def convert(
 ) -> Converted:
     """Write one spectrum to a row, in nm and fractions. Averages keep each `label` apart."""
     path, output = Path(input), Path(output)
+    if is_within(output, path):
+        raise InputError(f"{output} would be read as more spectra; write it outside {path}")
     check_table(output, path, overwrite)
     spectra = read(path, units=units, prefix=prefix, sheet=sheet, encoding=encoding)
     spectra = averaged(spectra, average, label, path)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cropcube.errors import InputError
 from cropcube.spectra.reading.readings import averaged
 from cropcube.spectra.reading.spectra import Spectra
+from cropcube.spectra.reading.spelling import plain
 from cropcube.spectra.results import Summary, summary_of
 from cropcube.tables.read import Table
 from cropcube_models.spectra.axis import WATER, Floats, Ranges, outside, resample
@@ -116,11 +117,10 @@ def labelled(
 
 
 def _one_spelling(names: NDArray[np.str_], notes: list[str]) -> NDArray[np.str_]:
-    """Corn and corn are one class. Codes as short as Aa and AA may well be two."""
     usual: dict[str, str] = {}
     spelt = {}
     for name, _ in Counter(names.tolist()).most_common():
-        spelt[name] = usual.setdefault(name.casefold() if len(name) > 2 else name, name)
+        spelt[name] = usual.setdefault(plain(name), name)
         if spelt[name] != name:
             notes.append(f"The class {name!r} is counted as {spelt[name]!r}.")
     return np.array([spelt[name] for name in names.tolist()])

@@ -9,6 +9,7 @@ from cropcube.tables.write import check_suffix
 from cropcube_models.spectra.model import SPEC_FILE, WEIGHTS_FILE
 
 PLOT_MARK = "cropcube spectra bands"  # in a plot's metadata
+_EXISTS = "{} exists; name another file, or allow overwriting (never within an input folder)"
 
 
 def check_model_folder(folder: Path) -> None:
@@ -27,17 +28,23 @@ def check_table(path: Path, source: Path, overwrite: bool, *own_columns: str) ->
     with suppress(InputError):
         if own_columns and set(own_columns) <= set(read_table(path).frame.columns):
             return
-    raise InputError(f"{path} exists; name another file, or allow it to be overwritten")
+    raise InputError(_EXISTS.format(path))
 
 
 def check_plot(path: Path, source: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in (".png", ".svg", ".pdf") or path.is_dir():
         raise InputError(f"{path} cannot hold a plot; name a .png, .svg or .pdf file")
     if not _is_free(path, source, overwrite) and PLOT_MARK.encode() not in path.read_bytes():
-        raise InputError(f"{path} exists; name another file, or allow it to be overwritten")
+        raise InputError(_EXISTS.format(path))
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    return folder.resolve() in path.resolve().parents
 
 
 def _is_free(path: Path, source: Path, overwrite: bool) -> bool:
     if path.exists() and source.exists() and path.samefile(source):
         raise InputError(f"{path} is the input; name another file to write")
+    # A file in an input folder may be one of the inputs.
+    overwrite = overwrite and not is_within(path, source)
     return overwrite or not path.exists() or not path.stat().st_size

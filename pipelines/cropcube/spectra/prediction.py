@@ -12,6 +12,7 @@ from cropcube.spectra.outputs import check_table
 from cropcube.spectra.reading.readings import averaged
 from cropcube.spectra.reading.sources import Source, read
 from cropcube.spectra.reading.spectra import Spectra
+from cropcube.spectra.reading.spelling import plain
 from cropcube.spectra.reading.units import COUNTS, FULL_SCALE, describe, level
 from cropcube.spectra.results import Predicted, summary_of
 from cropcube.spectra.scoring import accuracy_of
@@ -127,8 +128,6 @@ def _in_units(spectra: Spectra, model: SpectraModel, path: Path) -> Spectra:
 def _against_labels(table: Table, best: Labels, model: SpectraModel) -> dict[str, Any] | None:
     if (column := table.find(model.label)) is None:
         return None
-    numbers = {name.casefold(): n for n, name in enumerate(model.classes)}
-    numbers |= {name: n for n, name in enumerate(model.classes)}
-    names = table.text(column).tolist()
-    reference = np.array([numbers.get(name, numbers.get(name.casefold(), -1)) for name in names])
+    numbers = {plain(name): n for n, name in enumerate(model.classes)}
+    reference = np.array([numbers.get(plain(name), -1) for name in table.text(column).tolist()])
     return accuracy_of(reference, best, model.classes) if (reference >= 0).any() else None

@@ -8,6 +8,7 @@ import pandas as pd
 from cropcube.errors import InputError
 from cropcube.spectra.reading.headers import band_families
 from cropcube.spectra.reading.spectra import NoSampleError, Spectra
+from cropcube.spectra.reading.spelling import plain
 from cropcube.spectra.reading.units import nanometres
 from cropcube.tables.read import Table
 from cropcube_models.spectra.axis import Floats, ascending
@@ -88,7 +89,9 @@ def _long(table: Table, wavelengths: Floats, value: str, others: list[str]) -> S
     rows = np.zeros(len(wavelengths), np.intp)
     keys = []
     for name in others:
-        codes, distinct = pd.factorize(table.frame[name], use_na_sentinel=False)
+        cells, spellings = pd.factorize(table.text(name))
+        meanings, distinct = pd.factorize(np.array([plain(text) for text in spellings]))
+        codes = meanings[cells]
         # A deviation or a band's width changes along a spectrum, so it cannot name one.
         changes = (
             len(distinct) > len(codes) / 3
@@ -106,6 +109,11 @@ def _long(table: Table, wavelengths: Floats, value: str, others: list[str]) -> S
         raise InputError(
             f"the rows of {table.path} do not add up to spectra on shared wavelengths; keep only "
             f"the wavelength, {value} and the columns that name a spectrum"
+        )
+    if (is_stray := np.bincount(rows)[rows] < 3).any():
+        raise InputError(
+            f"row {table.frame.index[is_stray][0]} of {table.path} belongs to no spectrum; "
+            f"check its {', '.join(keys) or 'wavelength'}"
         )
     places, values = rows * len(axis) + channels, table.numbers([value])[:, 0]
     with np.errstate(invalid="ignore"):

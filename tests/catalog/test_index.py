@@ -13,6 +13,7 @@ from shapely.geometry import Point, box, mapping, shape
 
 import cropcube
 from cropcube import InputError
+from cropcube_catalog.index import files, table
 from cropcube_catalog.index import root as roots
 from tests.catalogs import (
     CROPS,
@@ -227,11 +228,17 @@ def test_odd_items_are_searched_as_written(tmp_path, capsys):
     )
 
 
-def test_changes_by_hand_show_at_once_and_only_they_are_read(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("large", [10_000, 10])
+def test_changes_by_hand_show_at_once_and_only_they_are_read(tmp_path, monkeypatch, capsys, large):
+    monkeypatch.setattr(files, "FEWEST_FILES", large)  # from which other processes do the looking
     items = invent(30)
     write_catalog(tmp_path, items)
     cropcube.index(tmp_path)
     assert len(found(tmp_path)) == 30
+    if large == 10:
+        with monkeypatch.context() as patch:
+            patch.setattr(table.Index, "is_current", pytest.fail)
+            assert len(found(tmp_path)) == 30
     read, real = [], roots.Root.read
     monkeypatch.setattr(roots.Root, "read", lambda s, paths: read.extend(paths) or real(s, paths))
 
@@ -257,12 +264,12 @@ def test_changes_by_hand_show_at_once_and_only_they_are_read(tmp_path, monkeypat
 
 def test_a_search_writes_nothing_in_the_catalog_and_needs_no_cache(tmp_path, monkeypatch):
     folder = write_catalog(tmp_path / "catalog", ITEMS[:20])
-    files = set(folder.rglob("*"))
+    before = set(folder.rglob("*"))
     (tmp_path / "file").touch()
     for cache in ("file", "cache"):
         monkeypatch.setenv("CROPCUBE_CACHE", str(tmp_path / cache))
         assert found(folder) == where(bool, ITEMS[:20])
-    assert set(folder.rglob("*")) == files
+    assert set(folder.rglob("*")) == before
     (index,) = (tmp_path / "cache").rglob("*.parquet")
     whole = index.read_bytes()
     for damaged in (b"", whole[: len(whole) // 2], whole[:300] + bytes(2000) + whole[2300:]):

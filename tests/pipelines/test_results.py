@@ -250,7 +250,7 @@ def test_an_item_is_withdrawn_while_its_store_is_unfinished(tmp_path):
     Path(items[0]["assets"]["red"]["href"]).write_text("broken")
     with pytest.raises(cropcube.CropcubeError, match="tiles failed"):
         cropcube.run(job)
-    assert len(cropcube.search(tmp_path / "out")) == 0
+    assert len(cropcube.search(tmp_path / "out", bbox="-180,-90,180,90", datetime=2021)) == 0
 
 
 @pytest.mark.slow
@@ -276,6 +276,8 @@ def test_the_viewer_swipes_and_tells_a_pixels_history(elsewhere, api):
         page.goto(f"{api}map")
         page.wait_for_selector("#left .key")
         assert page.locator("#left .legend div").all_inner_texts() == list(CLASSES)
+        page.wait_for_selector(".zone")
+        assert set(page.locator(".zone").all_inner_texts()) == set(ZONES)
         layers = ["map", "confidence", "true colour", "clear count"]
         assert page.locator("#left .layer option").all_inner_texts() == layers
         left, right = shown(600), shown(750)

@@ -11,7 +11,8 @@ from cropcube_catalog.documents import links_of
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import unsigned
 from cropcube_catalog.index.columns import Record, has_links, is_item, joined, tabulate
-from cropcube_catalog.index.root import MISSING, UNKNOWN, Root
+from cropcube_catalog.index.root import Root
+from cropcube_catalog.index.sweep import MISSING, UNKNOWN
 from cropcube_catalog.index.table import FORMAT_VERSION, UNSEALED, Index, sealed
 from cropcube_catalog.scenes import Json
 
@@ -77,10 +78,7 @@ class _Walk:
 
 def built(root: Root, old: Index | None) -> bytes:
     """The index as a Parquet file. Raises CatalogError."""
-    indexed = {}
-    if old:
-        files = zip(old.sources, old.stamps, strict=True)
-        indexed = {path: stamp for path, stamp in files if path not in old.documents}
+    indexed = {p: stamp for p, stamp in old.files.items() if p not in old.documents} if old else {}
     walk, kept, seen, level = _Walk(root), set[str](), {root.name}, [root.name]
     while level:
         # Each stamp is taken before its file is read, so a write in between shows next time.

@@ -162,9 +162,10 @@ def _shapes(items: Sequence[Json]) -> Any:
     shapes = shapely.from_geojson(texts, on_invalid="ignore")
     west, _, east, _ = shapely.bounds(shapes).reshape(-1, 4).T
     for row in np.flatnonzero(~((east - west <= 180) & (west >= -180) & (east <= 180))):
-        item, box = items[row], items[row].get("bbox")
+        item = items[int(row)]
+        box = item.get("bbox") or []
         with suppress(ValueError, TypeError, LookupError):
-            if not (west[row] >= -180 and east[row] <= 180) or box[0] > box[len(box) // 2]:  # type: ignore[index, arg-type]
+            if not (west[row] >= -180 and east[row] <= 180) or box[0] > box[len(box) // 2]:
                 shapes[row] = on_globe(item["geometry"])
     broken = ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken])

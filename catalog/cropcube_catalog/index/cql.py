@@ -87,7 +87,7 @@ def matching(filter: Any, index: Index, rows: Rows) -> Rows:
             truth = _Evaluation(index, rows).typed(filter, "boolean")
     except RecursionError:
         raise CatalogError("the filter is nested too deeply; simplify it") from None
-    return rows[np.broadcast_to(truth.data & truth.known, rows.shape)]
+    return np.compress(np.broadcast_to(truth.data & truth.known, rows.shape), rows)
 
 
 def _from_text(text: str) -> Any:

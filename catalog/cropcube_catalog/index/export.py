@@ -41,7 +41,7 @@ def collections_of(index: Index) -> dict[str, tuple[Json, str]]:
     """Each collection and its path. One is made up for items that name none that is linked."""
     found = {doc["id"]: (doc, path) for path, doc in index.catalogs.items() if "extent" in doc}
     for name in sorted(set(index.values("collection").data) - set(found)):
-        made_up = {
+        made_up: Json = {
             "type": "Collection",
             "stac_version": "1.1.0",
             "id": name or default_collection(index),

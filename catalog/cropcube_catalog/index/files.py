@@ -12,44 +12,66 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cropcube_catalog.errors import CatalogError
-from cropcube_catalog.hrefs import is_web
+from cropcube_catalog.hrefs import is_url, is_web
 from cropcube_catalog.index.root import Root
-from cropcube_catalog.index.table import STAMP, Index
+from cropcube_catalog.index.sweep import FEWEST_FILES, UNKNOWN, Sweep, manifest
 
 if TYPE_CHECKING:
+    from cropcube_catalog.index.table import Index
     from cropcube_catalog.publish.catalog import Catalog
 
 INDEX = "stac/items.parquet"
 
 
-def current(root: Root, known: Index | None = None, say: Callable[[str], object] = str) -> Index:
+def sweeping(root: Root) -> Sweep:
+    """Begin the check of a large catalog's files, so that it runs while libraries load."""
+    return Sweep(root.folder, str(_cached(root).with_suffix(".manifest")))
+
+
+def current(
+    root: Root, sweep: Sweep, known: "Index | None" = None, say: Callable[[str], object] = str
+) -> "Index":
     """An index that agrees with every file of the catalog. Raises CatalogError.
 
-    `say` is told before a whole catalog is read.
+    `known` is the one to start from. `say` is told before a whole catalog is read.
     """
     old = None
     for index in [known] if known is not None else _stored(root):
-        if index.is_current():
+        if verdict := sweep.verdict(index.checksum):
             return index
+        if verdict is None and index.is_current():
+            return _with_manifest(index)
         old = index if old is None else old
     if old is None:
         say(f"indexing {root}")
-    return _rebuilt(root, old)
 
-
-def _rebuilt(root: Root, old: Index | None) -> Index:
     from cropcube_catalog.index.build import built
+    from cropcube_catalog.index.table import Index
+
+    content = built(root, old)
+    if not is_web(root.href):
+        _keep(_cached(root), content)
+    return _with_manifest(Index(root, content))
+
+
+def _with_manifest(index: "Index") -> "Index":
+    is_large = len(index) >= FEWEST_FILES and len(index.files) >= FEWEST_FILES
+    if is_large and not is_url(index.root.href) and UNKNOWN not in index.files.values():
+        _keep(_cached(index.root).with_suffix(".manifest"), manifest(index.checksum, index.files))
+    return index
+
+
+def _keep(path: Path, content: bytes) -> None:
     from cropcube_catalog.publish.disk import Disk
 
-    content, cached = built(root, old), _cached(root)
-    if not is_web(root.href):
-        with suppress(CatalogError):  # with no cache, each search reads the catalog again
-            Disk(str(cached.parent)).write(cached.name, content)
-    return Index(root, content)
+    with suppress(CatalogError):  # with no cache, each search reads the catalog again
+        Disk(str(path.parent)).write(path.name, content)
 
 
-def publish_index(catalog: "Catalog", root: Root | None = None, *, anew: bool = False) -> Index:
+def publish_index(catalog: "Catalog", root: Root | None = None, *, anew: bool = False) -> "Index":
     """Bring the index in the catalog itself up to date, or make it from nothing."""
+    from cropcube_catalog.index.table import STAMP, Index
+
     root = root or Root.of(catalog.store.location)
     old = None if anew else _published(root)
     if old is not None and old.is_current():
@@ -64,20 +86,22 @@ def publish_index(catalog: "Catalog", root: Root | None = None, *, anew: bool = 
     return Index(root, content)
 
 
-def _published(root: Root) -> Index | None:
+def _published(root: Root) -> "Index | None":
     """The index in the catalog itself, whether it is current or not."""
     return None if is_web(root.href) else _opened(root, root.absolute(INDEX))
 
 
-def _stored(root: Root) -> Iterator[Index]:
+def _stored(root: Root) -> Iterator["Index"]:
     if (cached := _opened(root, str(_cached(root)))) is not None:
         yield cached
     if (own := _published(root)) is not None:
         yield own
 
 
-def _opened(root: Root, href: str) -> Index | None:
+def _opened(root: Root, href: str) -> "Index | None":
     """None if it is absent, damaged or of another format, since it can be made again."""
+    from cropcube_catalog.index.table import Index
+
     try:
         return Index(root, root.access.read(href))
     except (ValueError, CatalogError):
@@ -85,7 +109,6 @@ def _opened(root: Root, href: str) -> Index | None:
 
 
 def _cached(root: Root) -> Path:
-    from platformdirs import user_cache_path
-
-    folder = Path(os.environ.get("CROPCUBE_CACHE") or user_cache_path("cropcube"))
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    folder = Path(os.environ.get("CROPCUBE_CACHE") or Path(base, "cropcube"))
     return folder / "indexes" / f"{hashlib.sha256(root.href.encode()).hexdigest()[:24]}.parquet"

@@ -5,7 +5,6 @@ import os
 import posixpath
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +14,12 @@ import orjson
 from cropcube_catalog.access import Access
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import is_url, is_web, plain, resolve, unsigned
+from cropcube_catalog.index.sweep import MISSING, UNKNOWN, stamps_in
 from cropcube_catalog.scenes import Json
-
-MISSING, UNKNOWN = 0, 1
-"""The stamps of a file that is not there, and of one that must be read to see if it changed."""
 
 _TICK, _COARSE_TICK = 0.02, 2.0  # seconds between two times that a file system tells apart
 _READERS = 32
+_ASKED_SINGLY = 12  # files in object storage; for more, their folders are listed
 
 
 @dataclass(frozen=True)
@@ -64,11 +62,11 @@ class Root:
         """The path of an href that stands in the document at `source`."""
         return resolve(href, self.absolute(source)).removeprefix(self.folder)
 
-    def stamps(self, paths: Sequence[str]) -> list[int]:
+    def stamps(self, paths: list[str]) -> list[int]:
         """For each file, a number that changes whenever the file does."""
         if is_web(self.href):
             return [UNKNOWN] * len(paths)
-        return self._listed_stamps(paths) if is_url(self.href) else self._local_stamps(paths)
+        return self._listed_stamps(paths) if is_url(self.href) else stamps_in(self.folder, paths)
 
     def settle(self, paths: Sequence[str]) -> None:
         """Wait until any further write to these files would give them another stamp."""
@@ -86,6 +84,8 @@ class Root:
         hrefs = [self.absolute(path) for path in paths]
         if len(hrefs) < 2 or not any(map(is_url, hrefs)):
             return list(map(self._read, hrefs))
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(_READERS) as pool:
             return list(pool.map(self._read, hrefs))
 
@@ -98,31 +98,17 @@ class Root:
             raise CatalogError(f"{href} cannot be read ({error.strerror}); check it") from None
         return parsed(content)
 
-    def _local_stamps(self, paths: Sequence[str]) -> list[int]:
-        # Most of a search's time goes here, hence the descriptor in place of whole paths.
-        folder, stat, stamps = os.open(self.folder, os.O_RDONLY), os.stat, []
-        try:
-            for path in paths:
-                try:
-                    status = stat(path, dir_fd=folder)
-                    # No program can set the change time, as `cp -p` sets the other.
-                    stamps.append(hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size)))
-                except (FileNotFoundError, NotADirectoryError, ValueError):
-                    stamps.append(UNKNOWN if is_url(path) else MISSING)
-        finally:
-            os.close(folder)
-        return stamps
-
     def _listed_stamps(self, paths: Sequence[str]) -> list[int]:
         from cropcube_catalog.publish.bucket import Bucket
 
-        bucket, versions = Bucket(self.folder), dict[str, str]()
-        for top in {path.partition("/")[0] * ("/" in path) for path in paths if is_inside(path)}:
-            versions |= bucket.versions(top, deep=bool(top))
-        return [
-            _number(versions[path]) if path in versions else MISSING if is_inside(path) else UNKNOWN
-            for path in paths
-        ]
+        bucket, inside = Bucket(self.folder), list(filter(is_inside, paths))
+        versions: dict[str, str | None] = {}
+        if len(inside) <= _ASKED_SINGLY:
+            versions = {path: bucket.version(path) for path in inside}
+        else:
+            for top in {path.partition("/")[0] * ("/" in path) for path in inside}:
+                versions |= bucket.versions(top, deep=bool(top))
+        return [_number(versions.get(path)) if is_inside(path) else UNKNOWN for path in paths]
 
     def __str__(self) -> str:
         return unsigned(self.href)
@@ -146,5 +132,7 @@ def parsed(content: bytes) -> Json | None:
     return document if isinstance(document, dict) else None
 
 
-def _number(version: str) -> int:
+def _number(version: str | None) -> int:
+    if version is None:
+        return MISSING
     return int.from_bytes(hashlib.blake2b(version.encode(), digest_size=8).digest(), signed=True)

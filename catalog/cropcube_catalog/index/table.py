@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import is_url
-from cropcube_catalog.index.root import UNKNOWN, Root
+from cropcube_catalog.index.root import Root
+from cropcube_catalog.index.sweep import UNKNOWN
 from cropcube_catalog.index.times import EARLIEST, LATEST
 from cropcube_catalog.index.values import Kind, Rows, Values
 from cropcube_catalog.scenes import Json
@@ -53,10 +54,13 @@ class Index:
 
     def __init__(self, root: Root, content: bytes) -> None:
         """Raises ValueError unless the file is a whole index of this format and of this root."""
-        if content[content.rindex(_SEAL) :][: len(UNSEALED)] != _checksum(content):
+        if not content.startswith(seal := _checksum(content), content.rindex(_SEAL)):
             raise ValueError("it is damaged")
+        self.checksum = seal.removeprefix(_SEAL).decode()
         self.root, self._lock = root, threading.Lock()
-        self._file = pq.ParquetFile(pa.BufferReader(content))
+        # Arrow's own allocator clears huge pages, which takes three times as long as the reading.
+        self._file = pq.ParquetReader(pa.system_memory_pool())
+        self._file.open(pa.BufferReader(content))
         self._values: dict[str, Values] = {}
         self._columns: dict[str, pa.Array] = {}
         self.schema = self._file.schema_arrow
@@ -73,8 +77,14 @@ class Index:
         return int(self._file.metadata.num_rows)
 
     def is_current(self) -> bool:
-        paths, stamps = [*self.documents, *self.sources], [*self.documents.values(), *self.stamps]
-        return UNKNOWN not in stamps and self.root.stamps(paths) == stamps
+        stamps = list(self.files.values())
+        return UNKNOWN not in stamps and self.root.stamps(list(self.files)) == stamps
+
+    @cached_property
+    def files(self) -> dict[str, int]:
+        """The stamp of every linked file."""
+        stamps = _numbers(self._column(STAMP)).tolist()
+        return self.documents | dict(zip(self.sources, stamps, strict=True))
 
     @cached_property
     def sources(self) -> list[str]:
@@ -83,10 +93,6 @@ class Index:
     @cached_property
     def row_of(self) -> dict[str, int]:
         return {source: row for row, source in enumerate(self.sources)}
-
-    @cached_property
-    def stamps(self) -> list[int]:
-        return _numbers(self._column(STAMP)).tolist()  # type: ignore[no-any-return]
 
     @cached_property
     def edges(self) -> list[NDArray[np.float64]]:
@@ -142,31 +148,32 @@ class Index:
     def hits(self, rows: Sequence[int] | Rows) -> Iterator[Hit]:
         """The items from their own files. Raises StaleError if one is no longer the indexed one."""
         positions, lists = _numbers(self._column(POSITION)), dict[str, Json | None]()
+        indexed, column = _numbers(self._column(STAMP)), self._column(SOURCE)
         for start in range(0, len(rows), _BATCH):
             batch = [int(row) for row in rows[start : start + _BATCH]]
-            paths = list({self.sources[row] for row in batch} - set(lists))
+            sources = [column[row].as_py() for row in batch]
+            paths = list(set(sources) - set(lists))
             files = dict(zip(paths, self.root.read(paths), strict=True)) | lists
-            stamps = [self.stamps[row] for row in batch]
+            stamps = indexed[batch].tolist()
             if not is_url(self.root.href):
-                stamps = self.root.stamps([self.sources[row] for row in batch])
-            for row, stamp in zip(batch, stamps, strict=True):
-                source, position = self.sources[row], positions[row]
-                if (item := files[source]) is None or stamp != self.stamps[row]:
+                stamps = self.root.stamps(sources)
+            for row, source, stamp in zip(batch, sources, stamps, strict=True):
+                if (item := files[source]) is None or stamp != indexed[row]:
                     raise StaleError(f"{source} changed during the search; search again")
-                if position >= 0:
+                if (position := positions[row]) >= 0:
                     lists[source], item = item, item["features"][position]
                 yield Hit(item, source)
 
     def table(self) -> pa.Table:
         with self._lock:
-            return self._file.read()
+            return self._file.read_all()
 
     def _column(self, name: str) -> pa.Array:
         with self._lock:
             if name not in self._columns:
                 # By number, because a dot in a name would be taken for a path.
                 leaves = self._leaves[name]
-                table = self._file.reader.read_all(column_indices=leaves, use_threads=False)
+                table = self._file.read_all(column_indices=leaves, use_threads=False)
                 chunks = table[0].chunks
                 self._columns[name] = chunks[0] if len(chunks) == 1 else table[0].combine_chunks()
             return self._columns[name]
@@ -174,7 +181,7 @@ class Index:
     @cached_property
     def _leaves(self) -> dict[str, list[int]]:
         leaves: dict[str, list[int]] = {}
-        for number, path in enumerate(self._file.reader.column_paths):
+        for number, path in enumerate(self._file.column_paths):
             leaves.setdefault(path[0], []).append(number)
         return leaves
 

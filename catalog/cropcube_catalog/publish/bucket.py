@@ -16,7 +16,7 @@ from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import without_secrets
 
 if TYPE_CHECKING:
-    from obstore import PutMode
+    from obstore import ObjectMeta, PutMode
 
 _ATTEMPTS = 60
 _LONGEST_WAIT = 2.0  # seconds
@@ -57,10 +57,12 @@ class Bucket:
         """For each file in a folder, by its path, a text that changes when the file does."""
         with self._at("") as (_, top), self._at(folder) as (store, key):
             files = store.list(key).collect() if deep else store.list_with_delimiter(key)["objects"]
-        return {
-            file["path"].removeprefix(top).lstrip("/"): f"{file['e_tag'] or file['last_modified']}"
-            for file in files
-        }
+        return {file["path"].removeprefix(top).lstrip("/"): _version(file) for file in files}
+
+    def version(self, path: str) -> str | None:
+        with self._at(path) as (store, key), suppress(FileNotFoundError):
+            return _version(store.head(key))
+        return None
 
     def copy_in(self, source: Path, path: str) -> None:
         kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
@@ -90,3 +92,7 @@ class Bucket:
                 f"the catalog {self.location} cannot be reached or written ({cause[:300]}); "
                 f"{advice_on_refusal(self.location)}"
             ) from None
+
+
+def _version(file: "ObjectMeta") -> str:
+    return str(file["e_tag"] or file["last_modified"]).strip('"')  # Azure's listings have no quotes

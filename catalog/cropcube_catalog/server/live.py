@@ -14,12 +14,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import is_url, is_web
-from cropcube_catalog.index.files import current
-from cropcube_catalog.index.root import UNKNOWN, Root
+from cropcube_catalog.index.files import current, sweeping
+from cropcube_catalog.index.root import Root
+from cropcube_catalog.index.sweep import UNKNOWN
 from cropcube_catalog.index.table import Index, StaleError
 
 T = TypeVar("T")
@@ -34,7 +36,8 @@ class Live:
 
     def __init__(self, root: Root, say: Callable[[str], object] = str) -> None:
         self.root, self._lock, self._closed = root, threading.Lock(), threading.Event()
-        self._index = current(root, say=say)
+        with sweeping(root) as sweep:
+            self._index = current(root, sweep, say=say)
         self._watch = None
         if sys.platform == "linux" and not is_url(root.href):
             from inotify_simple import INotify
@@ -78,9 +81,13 @@ class Live:
         return self.root.stamps(list(stamps)) != list(stamps.values())
 
     def _refresh(self) -> None:
-        old, self._index = self._index, current(self.root, self._index)
+        old, self._index = self._index, self._checked()
         if self._index is not old and self._watch_folders():
-            self._index = current(self.root, self._index)  # for writes before the watches began
+            self._index = self._checked()  # for writes before the watches began
+
+    def _checked(self) -> Index:
+        with sweeping(self.root) as sweep:
+            return current(self.root, sweep, self._index)
 
     def _watch_folders(self) -> bool:
         if not self._watch:
@@ -88,8 +95,10 @@ class Live:
         from inotify_simple import flags
 
         changes = flags.MODIFY | flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
-        paths = (*self._index.documents, *self._index.sources)
-        for folder in {posixpath.dirname(path) for path in paths}:
+        folders = dict.fromkeys(map(posixpath.dirname, self._index.files))
+        # The user's other programs draw on the same allowance.
+        allowed = int(Path("/proc/sys/fs/inotify/max_user_watches").read_bytes()) * 3 // 4
+        for folder in islice(folders, allowed):
             with suppress(OSError, ValueError):  # it is gone, or the kernel's limit is reached
                 self._watch.add_watch(self.root.absolute(folder), changes | flags.MOVE_SELF)
         return True
@@ -99,7 +108,9 @@ class Live:
         while not self._closed.wait(rest):
             started = time.monotonic()
             try:
-                if not self._index.is_current():
+                with sweeping(self.root) as sweep:
+                    verdict = sweep.verdict(self._index.checksum)
+                if not (self._index.is_current() if verdict is None else verdict):
                     with self._lock:
                         self._refresh()
             except (CatalogError, OSError) as error:

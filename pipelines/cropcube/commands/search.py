@@ -4,17 +4,18 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.results import Json
 from cropcube.results.catalog import Hit, SearchResult
-from cropcube_catalog.index.export import standalone
-from cropcube_catalog.index.files import current
-from cropcube_catalog.index.query import Names, Query
+from cropcube_catalog.index.files import current, sweeping
 from cropcube_catalog.index.root import Root
-from cropcube_catalog.index.table import Index, StaleError
 from cropcube_catalog.index.times import When
+
+if TYPE_CHECKING:
+    from cropcube_catalog.index.query import Names
+    from cropcube_catalog.index.table import Index
 
 _PROBLEMS_SHOWN = 3
 
@@ -26,10 +27,10 @@ def search(
     bbox: str | Sequence[float] | None = None,
     intersects: Any = None,
     datetime: When | tuple[When, When] = None,
-    collection: Names = None,
-    ids: Names = None,
+    collection: "Names" = None,
+    ids: "Names" = None,
     filter: str | Json | None = None,
-    sort: Names = None,
+    sort: "Names" = None,
     limit: int | None = None,
 ) -> SearchResult:
     """Query a static STAC catalog, a collection or an ItemCollection. Raises InputError.
@@ -46,12 +47,16 @@ def search(
 
         boundary = read_boundary(Path(intersects))
         intersects = reproject(boundary.geometry, boundary.crs, LONLAT)
-    query, root = (
-        Query.of(bbox, intersects, datetime, collection, ids, filter, sort),
-        Root.of(catalog),
-    )
+    root = Root.of(catalog)
+    with sweeping(root) as sweep:
+        from cropcube_catalog.index.export import standalone
+        from cropcube_catalog.index.query import Query
+        from cropcube_catalog.index.table import StaleError
 
-    def found(index: Index) -> SearchResult:
+        query = Query.of(bbox, intersects, datetime, collection, ids, filter, sort)
+        tell_problems(first := current(root, sweep, say=note))
+
+    def found(index: "Index") -> SearchResult:
         rows = query.rows(index)
         hits = [Hit(standalone(hit, index), root.href) for hit in index.hits(rows[:limit])]
         for doubt in query.doubts(index):
@@ -59,18 +64,19 @@ def search(
         return SearchResult(hits, len(rows))
 
     with suppress(StaleError):  # somebody is publishing, so look once more
-        return found(checked_index(root))
+        return found(first)
     return found(checked_index(root))
 
 
-def checked_index(root: Root) -> Index:
+def checked_index(root: Root) -> "Index":
     """The catalog's index. What had to be left out of it is said on standard error."""
-    index = current(root, say=note)
+    with sweeping(root) as sweep:
+        index = current(root, sweep, say=note)
     tell_problems(index)
     return index
 
 
-def tell_problems(index: Index) -> None:
+def tell_problems(index: "Index") -> None:
     for problem in index.problems[:_PROBLEMS_SHOWN]:
         note(f"left out: {problem}")
     if more := index.problems[_PROBLEMS_SHOWN:]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+from urllib.parse import urlsplit
 
 from cropcube.commands.search import note, tell_problems
 from cropcube.errors import InputError, as_input_error
@@ -45,7 +46,7 @@ def serve(
     """Start a read-only server; port 0 takes a free one. Raises InputError.
 
     It has no passwords, so by default only this machine reaches it. `origins` are web pages
-    elsewhere that may read it, such as a STAC Browser.
+    elsewhere that may read it, such as a STAC Browser, or a proxy in front of it.
     """
     try:
         import uvicorn
@@ -70,7 +71,8 @@ def serve(
     is_private = ipaddress.ip_address(address).is_loopback
     if not is_private:
         note(f"anyone who reaches {name}:{port} can read this catalog and its data")
-    app = create_app(live, (name, "localhost") if is_private else (), origins)
+    hosts = (name, "localhost", *(urlsplit(origin).netloc or name for origin in origins))
+    app = create_app(live, hosts if is_private else (), origins)
     add_viewer(app, live)
     config = uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=2)
     server = uvicorn.Server(config)

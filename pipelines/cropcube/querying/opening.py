@@ -48,7 +48,8 @@ def open_asset(hit: Hit, key: str | None) -> Any:
 
             texts = dict.fromkeys(("zone", "name", "class"), str)
             content = io.BytesIO(access.read(href))
-            return pd.read_csv(content, dtype=texts, keep_default_na=False, na_values=[""])
+            frame = pd.read_csv(content, dtype=texts, keep_default_na=False, na_values=[""])
+            return frame.replace(r"^'(?=\s*[=+@-])", "", regex=True)  # our guard against formulas
     return json.loads(access.read(href))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jinja2
 
+from cropcube.report.pictures import png, trimmed
 from cropcube.results import Json
 from cropcube.results.jobs import RunResult
 from cropcube.results.maps import NO_DATA, RotationResult, in_unit
@@ -40,7 +41,8 @@ def write_report(result: RunResult, model: ModelSpec | None, excluded: Sequence[
         trim_blocks=True,
     )
     pages.filters |= {"count": "{:,}".format, "percent": _percent, "share": _share, "size": _size}
-    pages.filters["picture"] = lambda path: _picture(output / path)
+    pages.filters["picture"] = lambda path: _embedded((output / path).read_bytes())
+    pages.filters["trimmed"] = lambda path: _embedded(png(trimmed(output / path)))
     pages.globals |= {"in_unit": in_unit, "NO_DATA": NO_DATA, "REFERENCES": _REFERENCES}
     page = pages.get_template("page.html").render(
         run=result,
@@ -65,8 +67,8 @@ def _rotations(result: RunResult, items: dict[Path, Json]) -> list[RotationResul
     return found
 
 
-def _picture(path: Path) -> str:
-    return "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
+def _embedded(image: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(image).decode()}"
 
 
 def _share(value: float | None) -> str:

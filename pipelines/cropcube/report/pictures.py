@@ -32,7 +32,7 @@ def class_picture(classes: NDArray[np.uint8], scheme: ClassScheme) -> Picture:
     return np.array(colors, np.uint8)[classes]
 
 
-def true_colour(red_green_blue: NDArray[np.float64]) -> Picture:
+def true_colour(red_green_blue: NDArray[np.floating]) -> Picture:
     """From (3, y, x) reflectance. NaN is left clear."""
     bright = (np.nan_to_num(red_green_blue) / 0.25).clip(0, 1) ** 0.7
     opaque = np.isfinite(red_green_blue).all(axis=0)
@@ -51,6 +51,13 @@ def histogram_picture(store: Path) -> Picture:
     sheet = np.vstack([np.hstack(list(row)) for row in np.split(panels, len(panels) // across)])
     picture = 255 - sheet.repeat(3, 0).repeat(3, 1)[..., None] * np.array([217, 140, 255, 0])
     return np.asarray(picture, np.uint8)
+
+
+def trimmed(path: Path) -> Picture:
+    """A PNG without its clear border."""
+    picture = np.asarray(imagecodecs.png_decode(path.read_bytes()), np.uint8)
+    rows, cols = (np.flatnonzero(picture[..., -1].any(axis=axis)) for axis in (1, 0))
+    return picture[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] if len(rows) else picture
 
 
 def png(picture: Picture) -> bytes:

@@ -162,12 +162,12 @@ def _draw(
         bands = np.maximum(picture[..., :3], 1) * (picture[..., 3:] > 0)
         _write_cog(colour, np.moveaxis(bands, 2, 0), nodata=0, **place)
     _write_cog(clear, total[None], nodata=OUTSIDE, **place)
-    count = max(np.count_nonzero(total != OUTSIDE), 1)
+    count = int(np.count_nonzero(total != OUTSIDE)) or 1
     return {
         "transform": list(transform[:6]),
         "shape": list(whole.shape),
         "gaps": (gaps / count).round(5).tolist(),
-        "unseen": round(np.count_nonzero(total == 0) / count, 5),
+        "unseen": round(int(np.count_nonzero(total == 0)) / count, 5),
         "most_clear": int(total.max(initial=0, where=total != OUTSIDE)),
     }
 

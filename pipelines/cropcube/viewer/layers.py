@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
+from shapely.geometry import mapping
 
+from cropcube.areas import zones
 from cropcube.querying.maps import classes_of, year_of
 from cropcube.querying.opening import format_of
 from cropcube.results import Json
+from cropcube.space.grid import LONLAT, reproject
 from cropcube.viewer.tiles import Ramp, ramp_of
 from cropcube_catalog.index.root import is_inside
 from cropcube_catalog.index.table import Hit, Index
@@ -43,8 +47,11 @@ def layers_of(hit: Hit, site: Site) -> Iterator[Json]:
     if not bounds:
         return
     url = site.item_url(item.get("collection") or "", item["id"])
-    common = {"bounds": [*bounds[:2], *bounds[len(bounds) // 2 :][:2]]}
-    common["note"] = item["properties"].get("description", "")
+    common: Json = {"bounds": [*bounds[:2], *bounds[len(bounds) // 2 :][:2]]}
+    simulated = "From simulated imagery." if item["properties"].get("cropcube:simulated") else ""
+    common["note"] = item["properties"].get("description", simulated)
+    if item.get("collection") == "maps" and "zones" in (item.get("assets") or {}):
+        common["outlines"] = f"{url}/outlines"
     for key, asset in (item.get("assets") or {}).items():
         if not is_inside(site.index.root.path_of(asset["href"], hit.source)):
             continue
@@ -64,15 +71,24 @@ def yield_zones(frame: pd.DataFrame, year: int, unit: str) -> Json:
     known = frame[frame["predicted"].notna()]
     ramp = Ramp("ylgn", float(known["predicted"].min()), float(known["predicted"].max()), unit)
     rows = known[known["year"] == year]
-    west, south, east, north = shapely.total_bounds(rows["geometry"].to_numpy())
-    tolerance = max(east - west, north - south) / 4000
+    records = [row for row in rows.to_dict("records") if row["geometry"]]
+    shapes = [row.pop("geometry") for row in records]
+    coloured = [row | {"color": ramp.colour(row["predicted"])} for row in records]
+    return _features(shapes, coloured) | {"legend": ramp.legend}
+
+
+def zone_outlines(record: Json) -> Json:
+    """The zones that a job saved beside its map, as GeoJSON."""
+    boundary = zones.from_json(record)
+    shapes = [reproject(zone, boundary.crs, LONLAT) for zone in boundary.zones.values()]
+    return _features(shapes, [{"name": name} for name in boundary.zones])
+
+
+def _features(shapes: list[Any], properties: list[Any]) -> Json:
+    west, south, east, north = shapely.GeometryCollection(shapes).bounds
+    tolerance = max(east - west, north - south) / 8000
     features = [
-        {
-            "type": "Feature",
-            "geometry": shapely.geometry.mapping(row.pop("geometry").simplify(tolerance)),
-            "properties": row | {"color": ramp.colour(row["predicted"])},
-        }
-        for row in rows.to_dict("records")
-        if row["geometry"]
+        {"type": "Feature", "geometry": mapping(shape.simplify(tolerance)), "properties": own}
+        for shape, own in zip(shapes, properties, strict=True)
     ]
-    return {"type": "FeatureCollection", "features": features, "legend": ramp.legend}
+    return {"type": "FeatureCollection", "features": features}

@@ -20,7 +20,7 @@ from cropcube.errors import InputError
 from cropcube.querying.maps import maps_among
 from cropcube.querying.opening import format_of, read_parquet
 from cropcube.results import Json
-from cropcube.viewer.layers import MOST_ITEMS, layers_of, runs_of, yield_zones
+from cropcube.viewer.layers import MOST_ITEMS, layers_of, runs_of, yield_zones, zone_outlines
 from cropcube.viewer.tiles import check_tiff, tile
 from cropcube_catalog.errors import AssetError
 from cropcube_catalog.index.query import Query
@@ -99,10 +99,16 @@ def add_viewer(app: FastAPI, live: Live) -> None:
     @app.get("/collections/{collection}/items/{id}/zones/{year}", tags=["Viewer"])
     def zones(collection: str, id: str, year: int) -> Response:
         hit = hit_at(collection, id)
-        if year not in hit.item["properties"].get("cropcube:years", ()):
+        if collection != "yields" or year not in hit.item["properties"].get("cropcube:years", ()):
             raise HTTPException(404, f"{id} has no forecasts for {year}")
         frame = read_parquet(root.access.read(href_of(root, hit.item, hit.source, "zones")))
         return _json(yield_zones(frame, year, hit.item["properties"].get("cropcube:unit") or ""))
+
+    @app.get("/collections/maps/items/{id}/outlines", tags=["Viewer"])
+    def outlines(id: str) -> Response:
+        hit = hit_at("maps", id)
+        record = root.access.read_json(href_of(root, hit.item, hit.source, "zones"))
+        return _json(zone_outlines(record))
 
     def unreadable(_: Request, error: Exception) -> Response:
         reason = str(error).replace(root.folder, "")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import zarr
 from affine import Affine
+from morecantile import Tile
 from rasterio.transform import from_bounds
 from rasterio.warp import reproject, transform_bounds
 from rio_tiler.colormap import cmap
@@ -91,14 +92,17 @@ def tile(
             known = reader.preview(indexes=bands, max_size=SIZE).array.compressed()
             low, high = np.nanpercentile(known, [2, 98]) if known.size else (0, 1)
             image.rescale([(low, high if high > low else low + 1)])
-    return image.render(colormap=colours or None, zlevel=1)
+    return bytes(image.render(colormap=colours or None, zlevel=1))
 
 
 def _from_store(item: Json, key: str, store: str, x: int, y: int, z: int) -> Any:
     """Full detail, or None where the overview has as much as the tile can show."""
     properties, asset = item["properties"], item["assets"][key]
     crs = properties["proj:code"] or properties["proj:wkt2"]
-    transform, edges = Affine(*properties["proj:transform"]), WEB_MERCATOR_TMS.xy_bounds(x, y, z)
+    transform, edges = (
+        Affine(*properties["proj:transform"]),
+        WEB_MERCATOR_TMS.xy_bounds(Tile(x, y, z)),
+    )
     step = asset["proj:transform"][0] / transform.a
     west, south, east, north = transform_bounds(_MERCATOR, crs, *edges)
     (left, top), (right, bottom) = ~transform @ (west, north), ~transform @ (east, south)

@@ -1,7 +1,11 @@
 // Names come from users' files, so they enter the page as text nodes only.
 const map = L.map("map", { maxZoom: 20, zoomSnap: 0.5, fadeAnimation: false }).setView([30, 0], 2);
 L.control.scale({ imperial: false }).addTo(map);
+map.attributionControl.setPrefix("Leaflet");
+map.createPane("outlines").style.zIndex = 450;
+const outlines = L.layerGroup().addTo(map);
 
+const MOST_LABELS = 30;
 const ORDER = ["map", "confidence", "yield", "true colour", "clear count"];
 const [run, compare, swipe, divider, note] = ["run", "compare", "swipe", "divider", "note"].map(
   (id) => document.getElementById(id),
@@ -120,10 +124,27 @@ async function openRun() {
   if (found.left_out) notes.add(`${found.left_out} older items are not shown.`);
   note.textContent = [...notes].join(" ").trim();
   if (layers.length) {
-    const all = layers.map((each) => corners(each.bounds)).reduce((a, b) => a.extend(b));
+    // Imagery reaches past the boundary, and maps do not.
+    const maps = layers.filter((each) => each.name === "map");
+    const all = (maps.length ? maps : layers).map((each) => corners(each.bounds)).reduce((a, b) => a.extend(b));
     map.closePopup().fitBounds(all, { animate: false });
   }
-  await Promise.all([left.draw(), right.draw()]);
+  await Promise.all([left.draw(), right.draw(), drawOutlines(name)]);
+}
+
+async function drawOutlines(name) {
+  outlines.clearLayers();
+  const url = layers.find((each) => each.outlines)?.outlines;
+  const found = url && (await get(url));
+  if (!found || name !== run.value) return;
+  const permanent = found.features.length <= MOST_LABELS;
+  const label = { permanent, direction: "center", className: "zone" };
+  outlines.addLayer(L.geoJSON(found, {
+    pane: "outlines",
+    interactive: !permanent,
+    style: { color: "#111", weight: 1.5, fillOpacity: 0 },
+    onEachFeature: (zone, layer) => layer.bindTooltip(element("span", "", zone.properties.name), label),
+  }));
 }
 
 async function showHistory({ latlng }) {

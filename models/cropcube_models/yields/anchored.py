@@ -108,7 +108,7 @@ def predict_trees(state: State, seasons: Seasons) -> Prediction:
 
 def _anchor(panel: Panel, settings: Settings) -> _Problem:
     panel = panel.recent(YEARS)
-    state = fit_anomalies(panel.seasons(panel.rows >= 0), len(panel.target))
+    state = fit_anomalies(panel)
     state["target_scale"] = fit_scale(panel.target, logarithm=settings.production)
     target = scaled(state["target_scale"], panel.target)
     seasons, labelled = panel.seasons(panel.labelled), panel.labelled

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cropcube_models.yields.panel import Array, Seasons, State, mean_known, of_zones
+from cropcube_models.yields.panel import Array, Panel, Seasons, State, mean_known, of_zones
 
 _WINDOWS = 12
 _PER_BAND = 8
@@ -12,18 +12,23 @@ _USUAL = 12
 _LIMIT = 5  # standard deviations: cloud and snow must not be extrapolated
 
 
-def fit_anomalies(seasons: Seasons, zones: int) -> State:
-    """Each zone's usual season, and the scales and principal axes of departures from it."""
-    statistics = seasons.statistics
-    usual = np.full((zones, *statistics.shape[1:]), np.nan, np.float32)
+def fit_anomalies(panel: Panel) -> State:
+    """Each zone's usual season, and the scales and principal axes of departures from it.
+
+    Zones without figures, such as deserts and islands, have no say in the scales and axes.
+    """
+    seasons = panel.seasons(panel.rows >= 0)
+    statistics, grown = seasons.statistics, panel.has_history
+    usual = np.full((len(grown), *statistics.shape[1:]), np.nan, np.float32)
     for zone in np.unique(seasons.zone):
         usual[zone] = mean_known(statistics[seasons.zone == zone], 0, np.nan)
-    state = {"usual": usual, "centre": mean_known(usual, 0)}
-    departures, normal = _smooth(statistics - usual[seasons.zone]), _smooth(usual - state["centre"])
+    state = {"usual": usual, "centre": mean_known(usual[grown], 0)}
+    departures = _smooth((statistics - usual[seasons.zone])[grown[seasons.zone]])
+    normal = _smooth(usual[grown] - state["centre"])
     state["scale"], state["usual_scale"] = _scale(departures), _scale(normal)
     for index, block in enumerate(_blocks(_standard(departures, state["scale"]))):
         state[f"axes{index}"] = _axes(block, _PER_BAND)
-    state["usual_axes"] = _axes((normal / state["usual_scale"]).reshape(zones, -1), _USUAL)
+    state["usual_axes"] = _axes((normal / state["usual_scale"]).reshape(len(normal), -1), _USUAL)
     return state
 
 

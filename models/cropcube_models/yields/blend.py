@@ -10,7 +10,7 @@ from cropcube_models.yields.panel import Array, Prediction
 # The first gives the spread, and alone forecasts zones that have no history.
 MEMBERS = ("departure", "anomaly-ridge", "anomaly-trees", "anomaly-svr", "history", "last-year")
 _RECENCY = 0.9  # a validation year's weight, against the next one's
-_CAP = 4  # times the usual error
+_CAP = 2  # times the 95th percentile of the best member's misses
 _SHARPNESS = 12  # a member with a tenth more error gets a third of the weight
 
 
@@ -24,7 +24,7 @@ def choose_weights(errors: Sequence[Array]) -> Array:
         return np.array([name in ("departure", "last-year") for name in MEMBERS]) / 2
     # A figure that every member misses by far is a revision or a typing error, and must not decide.
     least = [np.abs(year).min(axis=1, keepdims=True) for year in errors]
-    cap = _CAP * np.sqrt(np.mean(np.concatenate(least) ** 2)) + 1e-12
+    cap = _CAP * np.quantile(np.concatenate(least), 0.95) + 1e-12
     capped = [year / np.maximum(miss / cap, 1) for year, miss in zip(errors, least, strict=True)]
     moments = np.array([year.T @ year / len(year) for year in capped])
     recency = _RECENCY ** np.arange(len(errors))[::-1]

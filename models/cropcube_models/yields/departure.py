@@ -56,13 +56,15 @@ def fit(with_imagery: bool, panel: Panel, settings: Settings) -> State:
     columns = []
     if with_imagery:
         seasons = panel.seasons(seen)
-        state |= fit_anomalies(seasons, zones)
+        state |= fit_anomalies(panel)
         described = describe(state, seasons)
         # A straight fit finds the bands that matter; they set the distances of the curved one.
         straight = solve([*described.groups, described.usual])
         relevance = straight.group_variances[len(setting) :][: len(described.groups)]
         state["relevance"] = np.sqrt(relevance / relevance.sum())
-        state["landmarks"] = random.permutation(_points(state, described))[:_LANDMARKS]
+        state["landmarks"] = random.permutation(_points(state, described)[fitted[seasons.zone]])[
+            :_LANDMARKS
+        ]
         state["curve_basis"] = basis(radial(state["landmarks"], state["landmarks"], 1))
         columns = _responses(state, described)
     mixed = solve(columns)
@@ -93,8 +95,9 @@ def predict(state: State, seasons: Seasons) -> Prediction:
 
 
 def _fit_setting(panel: Panel, random: np.random.Generator) -> State:
-    state = {"years": panel.years, "frame": frame(panel.places)}
-    places = within(panel.places, state["frame"])
+    places = panel.places[panel.has_history]
+    state = {"years": panel.years, "frame": frame(places)}
+    places = within(places, state["frame"])
     state["places"] = random.permutation(places[np.isfinite(places).all(axis=1)])[:_LANDMARKS]
     near = radial(state["places"], state["places"], _PLACE_LENGTH)
     state["place_basis"] = basis(near, _PLACE_COLUMNS)

@@ -11,7 +11,7 @@ from cropcube_models.yields.scaling import restored, scaled
 
 def fit(network: State, panel: Panel) -> State:
     """Search the grid on the network's validation years, then condition on every year."""
-    state = network | {"frame": frame(panel.places)}
+    state = network | {"frame": frame(panel.places[panel.has_history])}
     early, late = panel.split()
     seasons, observed = panel.examples(early + late)
     predicted, points = _points(state, seasons)

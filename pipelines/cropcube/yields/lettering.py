@@ -8,7 +8,7 @@ def legible(*texts: str | None) -> str:
     """The first text for which there are glyphs, so that none is drawn as boxes."""
     families = matplotlib.rcParams["font.family"]
     fonts = [
-        font_manager.get_font(font_manager.findfont(font_manager.FontProperties([name])))
+        font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[name])))
         for name in families
     ]
     for text in texts:

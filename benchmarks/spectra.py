@@ -91,8 +91,8 @@ def accuracy(name, method, seeds, folder):
     print(f"{name}, {method}: mean {np.mean(scores):.4f}")
 
 
-def peers(folder):
-    for name in ("leaves", "pines"):
+def peers(names, folder):
+    for name in names:
         truth = split(name, 0, folder)
         training, predicting = ours(folder)
         own, wall = score(folder, truth), training.wall + predicting.wall
@@ -149,12 +149,15 @@ def main():
     parser.add_argument("what", choices=["leaves", "pines", "blocks", "planted", "field", "peers"])
     parser.add_argument("--method", default="auto")
     parser.add_argument("--splits", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--data", nargs="+", default=["leaves", "pines"], help="for peers")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         if arguments.what == "planted":
             planted()
-        elif arguments.what in ("field", "peers"):
-            {"field": field, "peers": peers}[arguments.what](Path(name))
+        elif arguments.what == "field":
+            field(Path(name))
+        elif arguments.what == "peers":
+            peers(arguments.data, Path(name))
         else:
             accuracy(arguments.what, arguments.method, arguments.splits, Path(name))
 

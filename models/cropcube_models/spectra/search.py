@@ -97,9 +97,13 @@ class Search:
             ("mlp", names[0]),
             *((other, name) for other in ("mlp", "plsda", "softmax", "cnn")),
         ]
+        linear_loss = best.loss
         for other, name in dict.fromkeys(later):
+            if METHODS[other].module == "networks":
+                is_worthwhile = not is_small or search > 0
+            else:  # a network that has halved one linear method's loss is beyond the others too
+                is_worthwhile = best.loss > linear_loss / 2
             settings = settings_of(other, channels, search, self.seed)
-            is_worthwhile = METHODS[other].module != "networks" or not is_small or search
             if settings and is_worthwhile and best.loss > _NEGLIGIBLE:
                 best = self._race(other, name, settings)
         return best

@@ -12,7 +12,7 @@ from cropcube_models.spectra.scorer import Labels
 Groups = NDArray[Any] | None
 Mask = NDArray[np.bool_]
 
-_ENOUGH = 2000  # held-out spectra, which give an accuracy to within about a point
+_ENOUGH = 1000  # held-out spectra, which give an accuracy of 0.9 a standard error of 0.01
 
 
 def folds(labels: Labels, groups: Groups, seed: int) -> list[Mask]:

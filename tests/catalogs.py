@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from shapely.geometry import Polygon, box, mapping, shape
 
 COLLECTIONS = ("maps", "composites", "yields")
+PART = 200  # items in a sub-catalog; pystac takes time in proportion to it for every item
 CROPS = ("corn", "soybean", "玉米", "Corn", "it's 50%")
 
 
@@ -65,9 +66,14 @@ def write_lists(folder, items):
         "temporal": {"interval": [["2015-01-01T00:00:00Z", None]]},
     }
     for name in names:
-        own = (item["id"] for item in items if item["collection"] == name)
-        links = [{"rel": "root", "href": "../catalog.json"}]
-        links += [{"rel": "item", "href": f"./{id}/item.json"} for id in own]
+        ids = (item["id"] for item in items if item["collection"] == name)
+        own = [{"rel": "item", "href": f"./{id}/item.json"} for id in ids]
+        links = [root := {"rel": "root", "href": "../catalog.json"}]
+        for start in range(0, len(own), PART) if len(own) > PART else ():
+            part = {"type": "Catalog", "id": f"{name}-{start}", **head}
+            write(folder / name / f"{start}.json", {**part, "links": [root, *own[start:][:PART]]})
+            links.append({"rel": "child", "href": f"./{start}.json"})
+        links += own if len(own) <= PART else []
         more = {"license": "other", "extent": extent, "links": links}
         write(folder / name / "collection.json", {"type": "Collection", "id": name, **head, **more})
     links = [{"rel": "root", "href": "./catalog.json"}]

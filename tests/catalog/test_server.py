@@ -40,6 +40,10 @@ def test_pystac_client_pages_through_what_brute_force_finds(api, method):
     client = Client.open(api)
     search = client.search(**QUERY, method=method, limit=17, sortby="+id")
     assert [item.id for item in search.items()] == EXPECTED and search.matched() > 50
+    older = QUERY | {"filter": None, "query": {"accuracy": {"gt": 0.7}}}
+    assert sorted(item.id for item in client.search(**older, method=method).items()) == EXPECTED
+    as_text = requests.post(f"{api}search", json=QUERY | {"filter-lang": "cql2-text"})
+    assert as_text.json()["numberMatched"] == len(EXPECTED)
     disc = Point(20, 10).buffer(30)
     found = client.search(intersects=disc, collections=["maps"], method=method, fields=["id"])
     assert sorted(found.items_as_dicts(), key=lambda item: item["id"]) == [
@@ -88,6 +92,8 @@ def test_an_asset_is_served_by_range(api):
         ("collections/maps/items/none", 404, "no item"),
         ({"limit": 10**9}, 400, "from 1 to 10000"),
         ({"filter": {"op": "and", "args": [{"x": 1}, 2]}}, 400, "is not a value"),
+        ({"filter": {"op": "\ud800", "args": []}}, 400, "not a CQL2 operator"),
+        ("search?query=[1]", 400, "a query takes"),
         ({"filter": {}}, 400, "is not a value"),
         ({"bbox": [1, 2, 3]}, 400, "bbox"),
         ({"datetime": "soon"}, 400, "datetime"),

@@ -4,12 +4,9 @@ Logic has three values: a comparison with a property that an item lacks is unkno
 negation. Only items for which the whole filter is true match.
 """
 
-import operator
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import translate
 from itertools import accumulate
 from typing import Any
 
@@ -17,6 +14,17 @@ import numpy as np
 import orjson
 
 from cropcube_catalog.errors import CatalogError
+from cropcube_catalog.index.operators import (
+    ARITHMETIC,
+    COMPARISONS,
+    CONVERSES,
+    SETS,
+    SPATIAL,
+    TEMPORAL,
+    TEXTS,
+    as_set,
+    like_pattern,
+)
 from cropcube_catalog.index.places import area_of, box_of
 from cropcube_catalog.index.table import Index
 from cropcube_catalog.index.times import EARLIEST, LATEST
@@ -24,38 +32,6 @@ from cropcube_catalog.index.values import Kind, Rows, Values
 from cropcube_catalog.scenes import Json
 
 LONGEST_TEXT, MOST_OPERATORS, DEEPEST = 100_000, 500, 12
-
-_COMPARISONS = {"=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le}
-_COMPARISONS |= {">": operator.gt, ">=": operator.ge}
-_ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-_ARITHMETIC |= {"%": np.fmod, "^": np.float_power, "div": lambda a, b: np.trunc(a / b)}
-_TEXTS: dict[str, Callable[[str], str]] = {
-    "casei": str.casefold,
-    "accenti": lambda text: re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text)),
-}
-_SETS: dict[str, Callable[[set[Any], set[Any]], bool]] = {
-    "a_equals": operator.eq,
-    "a_contains": operator.ge,
-    "a_containedby": operator.le,
-    "a_overlaps": lambda a, b: not a.isdisjoint(b),
-}
-_SPATIAL = {"intersects", "disjoint", "contains", "within"}
-_SPATIAL |= {"equals", "touches", "crosses", "overlaps"}
-# Of the intervals a to b and c to d.
-_TEMPORAL: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
-    "t_intersects": lambda a, b, c, d: (a <= d) & (c <= b),
-    "t_disjoint": lambda a, b, c, d: (a > d) | (c > b),
-    "t_equals": lambda a, b, c, d: (a == c) & (b == d),
-    "t_before": lambda a, b, c, d: b < c,
-    "t_meets": lambda a, b, c, d: b == c,
-    "t_during": lambda a, b, c, d: (c < a) & (b < d),
-    "t_overlaps": lambda a, b, c, d: (a < c) & (c < b) & (b < d),
-    "t_starts": lambda a, b, c, d: (a == c) & (b < d),
-    "t_finishes": lambda a, b, c, d: (c < a) & (b == d),
-}
-_CONVERSES = {"t_after": "t_before", "t_metby": "t_meets", "t_contains": "t_during"}
-_CONVERSES |= {"t_overlappedby": "t_overlaps", "t_startedby": "t_starts"}
-_CONVERSES |= {"t_finishedby": "t_finishes"}
 
 
 def parse(filter: str | Json) -> Any:
@@ -172,28 +148,28 @@ class _Evaluation:
                 text, like = self.typed(arg, "text"), self.typed(pattern, "text").data
                 if named(pattern) or len(like[0]) > 1000:
                     raise _wrong(pattern, "a pattern in quotes, of 1,000 characters at most")
-                fits = _pattern(like[0]).match
+                fits = like_pattern(like[0]).match
                 return _truth([fits(each) is not None for each in text.data], text.known)
-            case _, [arg] if op in _TEXTS:
+            case _, [arg] if op in TEXTS:
                 text = self.typed(arg, "text")
-                return Values("text", np.fromiter(map(_TEXTS[op], text.data), object), text.known)
-            case _, [left, right] if op in _COMPARISONS:
+                return Values("text", np.fromiter(map(TEXTS[op], text.data), object), text.known)
+            case _, [left, right] if op in COMPARISONS:
                 return self._compare(op, left, right)
-            case _, [left, right] if op in _ARITHMETIC:
+            case _, [left, right] if op in ARITHMETIC:
                 a, b = self.typed(left, "number"), self.typed(right, "number")
-                result = _ARITHMETIC[op](a.data.astype(np.float64), b.data)
+                result = ARITHMETIC[op](a.data.astype(np.float64), b.data)
                 return Values("number", result, a.known & b.known & np.isfinite(result))
-            case _, [left, right] if op in _SETS:
+            case _, [left, right] if op in SETS:
                 a, b = self.typed(left, "list"), self.typed(right, "list")
                 pairs = zip(*np.broadcast_arrays(a.data, b.data), strict=True)
-                return _truth([_SETS[op](_set(x), _set(y)) for x, y in pairs], a.known & b.known)
-            case _, [left, right] if op in _CONVERSES:
-                return self._apply(_CONVERSES[op], [right, left])
-            case _, [left, right] if op in _TEMPORAL:
+                return _truth([SETS[op](as_set(x), as_set(y)) for x, y in pairs], a.known & b.known)
+            case _, [left, right] if op in CONVERSES:
+                return self._apply(CONVERSES[op], [right, left])
+            case _, [left, right] if op in TEMPORAL:
                 a, b, c, d = (*self._ends(left), *self._ends(right))
                 known = a.known & b.known & c.known & d.known
-                return _truth(_TEMPORAL[op](a.data, b.data, c.data, d.data), known)
-            case _, [left, right] if op.startswith("s_") and op[2:] in _SPATIAL:
+                return _truth(TEMPORAL[op](a.data, b.data, c.data, d.data), known)
+            case _, [left, right] if op.startswith("s_") and op[2:] in SPATIAL:
                 import shapely
 
                 shapes = self._shapes(left), self._shapes(right)
@@ -210,7 +186,7 @@ class _Evaluation:
         truth, known = np.zeros(1, np.bool_), np.zeros(1, np.bool_)
         for each in kinds:
             x, y = self.typed(left, each, a), self.typed(right, each, b)
-            truth = truth | (_COMPARISONS[op](x.data, y.data) & x.known & y.known)
+            truth = truth | (COMPARISONS[op](x.data, y.data) & x.known & y.known)
             known = known | (x.known & y.known)
         return _truth(truth, known)
 
@@ -261,15 +237,3 @@ def _combined(op: str, parts: list[Values]) -> Values:
     for part in parts:
         decided, known = decided | (part.known & (part.data == decisive)), known & part.known
     return _truth(decided == decisive, decided | known)
-
-
-def _set(values: list[Any]) -> set[Any]:
-    return {repr(each) if isinstance(each, list | dict) else each for each in values}
-
-
-def _pattern(like: str) -> re.Pattern[str]:
-    """By way of a glob, whose translation never backtracks exponentially."""
-    parts = re.findall(r"\\.|.", like, re.DOTALL)
-    wild = {"%": "*", "_": "?"}
-    glob = (wild.get(p) or (f"[{p[-1]}]" if p[-1] in "*?[" else p[-1]) for p in parts)
-    return re.compile(translate("".join(glob)))

@@ -195,10 +195,10 @@ def map_item(
     legend = _classes(classes)
     assets = {"data": _asset(zarr_href, _ZARR, "Class and confidence", "data")}
     for key, href in cog_hrefs.items():
+        band = {"name": key, "data_type": "uint8", "nodata": 0}
         if key.startswith("confidence"):
-            assets[key] = {**_asset(href, _COG, "Confidence", "data"), "bands": [{"name": key}]}
+            assets[key] = {**_asset(href, _COG, "Confidence, in percent", "data"), "bands": [band]}
         else:
-            band = {"name": key, "data_type": "uint8", "nodata": 0}
             extra = {"bands": [band], "classification:classes": legend}
             assets[key] = {**_asset(href, _COG, "Classes", "data"), **extra}
     if thumbnail_href:

@@ -59,7 +59,7 @@ def _share(item: Json, output: Path, catalog: Catalog) -> None:
 
     def make(old: Json | None) -> Json:
         _check_same_result(item, old)
-        moved = {}
+        moved: dict[str, str] = {}
         used.clear()
         for folder, hrefs in groups.items():
             files = [file for href in hrefs for file in _files(output / href)]

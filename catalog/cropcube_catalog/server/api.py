@@ -1,24 +1,24 @@
 """STAC API: core, collections, features and item search, with filter, sort, fields and paging."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 import attr
-import numpy as np
 import orjson
 from fastapi import Query as Parameter
-from pydantic import Field
+from pydantic import BaseModel, Field, create_model
 from stac_fastapi.api.models import ItemCollectionUri
 from stac_fastapi.extensions.filter.client import BaseFiltersClient
+from stac_fastapi.extensions.filter.request import FilterLang
 from stac_fastapi.types.core import BaseCoreClient
-from stac_fastapi.types.search import BaseSearchGetRequest, BaseSearchPostRequest
+from stac_fastapi.types.search import BaseSearchGetRequest
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from cropcube_catalog.errors import CatalogError
+from cropcube_catalog.index import cql
 from cropcube_catalog.index.export import collections_of, default_collection
 from cropcube_catalog.index.query import Query
 from cropcube_catalog.index.table import Index
@@ -26,9 +26,19 @@ from cropcube_catalog.index.values import Rows
 from cropcube_catalog.scenes import Json
 from cropcube_catalog.server.documents import GEOJSON, JSON, Site, find_item, link
 from cropcube_catalog.server.live import Live
+from cropcube_catalog.server.pages import Page, chosen, next_link, start_of
 
 MOST_ITEMS = 10_000  # in a page
 _CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
+_QUERY_OPERATORS = {
+    "eq": "=",
+    "neq": "<>",
+    "lt": "<",
+    "lte": "<=",
+    "gt": ">",
+    "gte": ">=",
+    "in": "in",
+}
 _TYPES: dict[str, Json] = {
     "number": {"type": "number"},
     "text": {"type": "string"},
@@ -55,16 +65,15 @@ class GetItems(ItemCollectionUri):
     datetime: Time = attr.ib(default=None)
 
 
-class PostSearch(BaseSearchPostRequest):
-    limit: int | None = Field(10, description=f"Items in a page, up to {MOST_ITEMS:,}")
-
-
-@dataclass(frozen=True)
-class _Page:
-    limit: int
-    token: str | None
-    include: frozenset[str]
-    exclude: frozenset[str]
+def post_search(model: type[BaseModel]) -> type[BaseModel]:
+    """The library's body of a search, with the limit as given, and a filter in either language."""
+    return create_model(
+        "SearchBody",
+        __base__=model,
+        limit=(int | None, Field(10, description=f"Items in a page, up to {MOST_ITEMS:,}")),
+        filter_expr=(Json | str | None, Field(None, alias="filter")),
+        filter_lang=(FilterLang | None, Field(None, alias="filter-lang")),
+    )
 
 
 @attr.s(kw_only=True)
@@ -105,31 +114,32 @@ class Client(BaseCoreClient):
 
         return _response(self.live.read(read), GEOJSON)
 
-    def item_collection(self, collection_id: str, *_: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def item_collection(self, collection_id: str, *_: Any, **kwargs: Any) -> Any:
         collection, _source = find_collection(self.live.index(), collection_id)
         return self.get_search(collections=[collection["id"]], **kwargs)
 
-    def get_search(self, *_: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def get_search(self, *_: Any, **kwargs: Any) -> Any:
         fields = [name.strip().removeprefix("+") for name in kwargs.get("fields") or ()]
         excluded = {name[1:] for name in fields if name.startswith("-")}
-        try:
-            area = orjson.loads(kwargs.get("intersects") or "null")
-        except ValueError:
-            raise HTTPException(400, "intersects is not valid JSON") from None
-        given = kwargs | {"intersects": area, "filter": kwargs["filter_expr"]}
+        given = kwargs | {"filter": kwargs["filter_expr"]}
+        for name in ("intersects", "query"):
+            try:
+                given[name] = orjson.loads(kwargs.get(name) or "null")
+            except ValueError:
+                raise HTTPException(400, f"{name} is not valid JSON") from None
         included = frozenset(name for name in fields if name[:1] not in "-")
-        page = _Page(kwargs["limit"], kwargs["token"], included, frozenset(excluded))
+        page = Page(kwargs["limit"], kwargs["token"], included, frozenset(excluded))
         return self._search(kwargs["request"], given, page, None)
 
     def post_search(self, search_request: Any, **kwargs: Any) -> Any:
         body = search_request.model_dump(mode="json", by_alias=True, exclude_none=True)
         sort = ["-" * (key["direction"] == "desc") + key["field"] for key in body.get("sortby", ())]
         fields = [frozenset(body.get("fields", {}).get(key, ())) for key in ("include", "exclude")]
-        page = _Page(body.get("limit", 10), body.get("token"), *fields)
+        page = Page(body.get("limit", 10), body.get("token"), *fields)
         given = body | {"sortby": sort, "filter_crs": body.get("filter-crs")}
         return self._search(kwargs["request"], given, page, body)
 
-    def _search(self, request: Request, given: Json, page: _Page, body: Json | None) -> Response:
+    def _search(self, request: Request, given: Json, page: Page, body: Json | None) -> Response:
         if not 1 <= page.limit <= MOST_ITEMS:
             raise HTTPException(400, f"limit must be from 1 to {MOST_ITEMS}; follow `next` links")
         if given.get("bbox") and given.get("intersects"):
@@ -139,15 +149,15 @@ class Client(BaseCoreClient):
 
         def read(index: Index) -> Json:
             site, rows = self._site(request, index), _rows(index, given)
-            start = _after(page.token, index, rows)
+            start = start_of(page.token, index, rows)
             shown = rows[start : start + page.limit]
             links = [link("root", site.base), link("self", str(request.url), GEOJSON)]
             if start + len(shown) < len(rows):
                 token = f"{start + len(shown)}:{index.values('id').data[shown[-1]]}"
-                links.append(_next(request, body, token))
+                links.append(next_link(request, body, token))
             return {
                 "type": "FeatureCollection",
-                "features": [_chosen(site.item(hit), page) for hit in index.hits(shown)],
+                "features": [chosen(site.item(hit), page) for hit in index.hits(shown)],
                 "links": links,
                 "numberMatched": len(rows),
                 "numberReturned": len(shown),
@@ -193,6 +203,9 @@ def _rows(index: Index, given: Json) -> Rows:
     parts = ("bbox", "intersects", "datetime", "collections", "ids", "filter", "sortby")
     try:
         query = Query.of(*(given.get(part) for part in parts))
+        if given.get("query"):
+            filters = [*_conditions(given["query"]), True if query.filter is None else query.filter]
+            query = replace(query, filter=cql.parse({"op": "and", "args": filters}))
         if default_collection(index) in query.collections:
             query = replace(query, collections=query.collections | {""})
         return query.rows(index)
@@ -200,50 +213,16 @@ def _rows(index: Index, given: Json) -> Rows:
         raise HTTPException(400, str(error)) from None
 
 
-def _after(token: str | None, index: Index, rows: Rows) -> int:
-    """A page starts after the last item shown, even if others have come or gone since."""
-    if token is None:
-        return 0
-    offset, colon, id = token.partition(":")
-    if not (colon and offset.isascii() and offset.isdigit() and len(offset) < 12):
-        raise HTTPException(400, "the token is not from a `next` link")
-    places = np.flatnonzero(index.values("id").data[rows] == id) + 1
-    if not len(places):  # it was deleted, and the next item has moved into its place
-        return max(int(offset) - 1, 0)
-    return int(places[np.abs(places - int(offset)).argmin()])
-
-
-def _next(request: Request, body: Json | None, token: str) -> Json:
-    if body is None:
-        href = str(request.url.include_query_params(token=token))
-        return {**link("next", href, GEOJSON), "method": "GET"}
-    more = {"method": "POST", "body": {**body, "token": token}}
-    return {**link("next", str(request.url), GEOJSON), **more}
-
-
-def _chosen(item: Json, page: _Page) -> Json:
-    """The fields extension. Of an included and an excluded path, the longer one counts."""
-    if not (page.include or page.exclude):
-        return item
-    include = page.include and page.include | ({"id", "collection", "type"} - page.exclude)
-
-    def pick(node: Json, prefix: str, wanted: bool) -> Json:
-        picked = {}
-        for key, value in node.items():
-            path = prefix + key
-            own = path in include or (wanted and path not in page.exclude)
-            if isinstance(value, dict) and _leads_into(path, include | page.exclude):
-                value = pick(value, f"{path}.", own)
-                own = own or bool(value)
-            if own:
-                picked[key] = value
-        return picked
-
-    return pick(item, "", not include)
-
-
-def _leads_into(path: str, names: Iterable[str]) -> bool:
-    return any(name.startswith(f"{path}.") for name in names)
+def _conditions(query: Any) -> list[Json]:
+    """The query extension, which is older than CQL2, as CQL2."""
+    try:
+        return [
+            {"op": _QUERY_OPERATORS[op], "args": [{"property": name}, value]}
+            for name, tests in query.items()
+            for op, value in tests.items()
+        ]
+    except (AttributeError, KeyError):
+        raise HTTPException(400, f"a query takes {', '.join(_QUERY_OPERATORS)}") from None
 
 
 def _response(document: Json, media_type: str = JSON) -> Response:

@@ -11,6 +11,7 @@ from stac_fastapi.api.models import create_get_request_model, create_post_reques
 from stac_fastapi.extensions import (
     FieldsExtension,
     FilterExtension,
+    QueryExtension,
     SortExtension,
     TokenPaginationExtension,
 )
@@ -25,7 +26,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.publish.items import STAC_VERSION
-from cropcube_catalog.server.api import Client, GetItems, GetSearch, PostSearch, Queryables
+from cropcube_catalog.server.api import Client, GetItems, GetSearch, Queryables, post_search
 from cropcube_catalog.server.assets import asset_routes
 from cropcube_catalog.server.live import Live
 
@@ -45,6 +46,7 @@ def create_app(live: Live, hosts: Sequence[str] = (), origins: Sequence[str] = (
     filters.conformance_classes = [*filters.conformance_classes, *operators]
     sort = SortExtension(conformance_classes=_SORTS)
     extensions: list[ApiExtension] = [filters, sort, FieldsExtension(), TokenPaginationExtension()]
+    extensions.append(QueryExtension())
     app = StacApi(
         settings=ApiSettings(_env_file=None),
         client=Client(live=live),
@@ -56,7 +58,7 @@ def create_app(live: Live, hosts: Sequence[str] = (), origins: Sequence[str] = (
         app=FastAPI(title="cropcube", openapi_url="/api", docs_url=None, redoc_url=None),
         middlewares=[],
         search_get_request_model=create_get_request_model(extensions, GetSearch),
-        search_post_request_model=create_post_request_model(extensions, PostSearch),
+        search_post_request_model=post_search(create_post_request_model(extensions)),
         items_get_request_model=create_get_request_model(extensions, GetItems),
     ).app
     app.include_router(asset_routes(live))
@@ -77,6 +79,7 @@ def _refusal(_: Request | None, error: Exception) -> JSONResponse:
     elif isinstance(error, RequestValidationError):
         problem: Any = error.errors()[0]
         status, reason = 400, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+    reason = reason.encode(errors="replace").decode()  # it may quote half a character
     body = {"code": HTTPStatus(status).phrase.replace(" ", ""), "description": reason}
     return JSONResponse(body, status, headers)
 

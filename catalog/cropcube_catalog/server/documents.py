@@ -77,12 +77,9 @@ class Site:
         for each in document.get("links") or ():
             if each.get("href") and each["rel"] not in STRUCTURE:
                 path = root.path_of(each["href"], source)
-                if (
-                    href := served.get(path)
-                    or self._item_at(path)
-                    or (not is_inside(path) and path)
-                ):
-                    links.append({**each, "href": href})
+                elsewhere = None if is_inside(path) else path
+                if target := served.get(path) or self._item_at(path) or elsewhere:
+                    links.append({**each, "href": target})
         return {**document, "links": links, **({"assets": assets} if assets else {})}
 
     def _item_at(self, path: str) -> str | None:

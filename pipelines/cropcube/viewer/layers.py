@@ -29,7 +29,9 @@ def runs_of(index: Index) -> dict[str, list[int]]:
         index.values(name) for name in ("cropcube:job", "cropcube:site", "collection")
     )
     runs: dict[tuple[str, str], list[int]] = {}
-    for row in np.flatnonzero((collection.data != "models") & (collection.data != "areas")):
+    for row in np.flatnonzero(
+        (collection.data != "models") & (collection.data != "areas")
+    ).tolist():
         name = job.data[row] if job.known[row] else collection.data[row] or "items"
         runs.setdefault((str(name), str(site.data[row]) * bool(site.known[row])), []).append(row)
     divided = {name for name, place in runs if place}

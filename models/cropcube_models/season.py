@@ -17,6 +17,7 @@ DAYS = 1000  # bins of a count: a season may start in the year before
 _EARLIEST = 0.1  # the share of the fields that date a season
 _BARE, _GREEN = 0.4, 0.75  # NDVI of an annual crop outside its season, and at its peak
 _LONGEST_GAP = 65  # days between the two clear periods that bracket a change
+_LATE = 60  # days after the first period; a crop this late may outlast the last one
 _STRETCH = (0.75, 1.33)
 
 Floats = NDArray[np.floating[Any]]
@@ -55,12 +56,13 @@ def count_changes(greenness: Floats, days: Floats) -> NDArray[np.int64]:
     """(2, DAYS): the pixels that green up, and those that dry down, on each day.
 
     `greenness` is NDVI as (pixel, period), NaN where cloudy. Only annual crops count: land that is
-    bare when first seen, fully green later, and bare again.
+    bare when first seen, fully green later, and bare again, or green so late that it is no grass.
     """
     clear = np.isfinite(greenness)
     first = np.take_along_axis(greenness, clear.argmax(axis=1)[:, None], axis=1)[:, 0]
     series = greenness[(first < _BARE) & (greenness > _GREEN).any(axis=1)]
     up, down = _half_way(series, days), _half_way(series[:, ::-1], days[::-1])
+    down[np.isnan(down) & (up > days[0] + _LATE)] = days[-1]
     annual = np.isfinite(up + down)
     return np.stack([np.bincount(day[annual].astype(int), minlength=DAYS) for day in (up, down)])
 

@@ -11,6 +11,7 @@ from cropcube.errors import CropcubeError, InputError
 if TYPE_CHECKING:
     from cropcube.commands.area import area
     from cropcube.commands.assess import assess
+    from cropcube.commands.compare import compare
     from cropcube.commands.demo import demo
     from cropcube.commands.export import export
     from cropcube.commands.hectares import hectares
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from cropcube.commands.init import init
     from cropcube.commands.open_cube import open_cube
     from cropcube.commands.plan import plan
+    from cropcube.commands.polygons import polygons
     from cropcube.commands.predict import predict
     from cropcube.commands.rotation import rotation
     from cropcube.commands.run import run
@@ -33,6 +35,7 @@ __all__ = [
     "InputError",
     "area",
     "assess",
+    "compare",
     "demo",
     "export",
     "hectares",
@@ -41,6 +44,7 @@ __all__ = [
     "init",
     "open_cube",
     "plan",
+    "polygons",
     "predict",
     "rotation",
     "run",

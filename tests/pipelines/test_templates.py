@@ -5,8 +5,10 @@ import shapely
 
 import cropcube
 from cropcube.job.load import load_job
+from cropcube.job.periods import day_pairs
 from cropcube.job.sites import site_years
 from cropcube.simulate import Region, simulate_landsat, write_labels
+from cropcube_models.inputs import Inputs, match_inputs
 from tests import jobs
 from tests.servers import serve
 
@@ -55,6 +57,18 @@ def test_every_template_plans_and_trains_on_sampled_blocks(tmp_path, monkeypatch
     assert all(stack.read_bytes > 0 and stack.memory_bytes < 2**30 for stack in plan.stacks)
     assert plan.maps and not set(plan.maps) & set(plan.models["default"])
     assert all(stacks[title].tiles <= 12 for title in plan.models["default"])
+
+
+def test_the_paper_template_has_its_six_models_and_test_sites(tmp_path):
+    job = load_job(cropcube.init("paper", tmp_path).job)
+    years = [(2016,), (2017,), (2018,), (2019,), (2016, 2017), (2016, 2017, 2018)]
+    assert [(m.years, m.preset) for m in job.models.values()] == [(y, "paper") for y in years]
+    assert job.experiment.sites[:4] == ("minnesota", "iowa", "ohio", "heihe")
+    periods = {unit.site: day_pairs(unit.periods) for unit in site_years(job)}
+    for found in periods.values():
+        match_inputs(
+            Inputs(("red",), periods["illinois"], None, True), Inputs(("red",), found, None, True)
+        )
 
 
 def test_init_never_replaces_a_file(tmp_path):

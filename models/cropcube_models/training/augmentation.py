@@ -10,7 +10,7 @@ from cropcube_models.season import ndvi
 
 # Standard deviations. Gains are natural logarithms.
 _SHIFT_DAYS, _STRETCH = 17.0, 0.07
-_GAIN, _BAND_GAIN, _PERIOD_GAIN, _SOIL_GAIN = 0.04, 0.015, 0.04, 0.25
+_GAIN, _PERIOD_GAIN, _SOIL_GAIN = 0.04, 0.04, 0.25
 _THINNING = 0.08  # of the canopy, as in a dry year
 _HAZE = 0.018  # reflectance added to blue
 
@@ -45,7 +45,7 @@ def vary(planes: Tensor, inputs: Inputs, reach: np.ndarray, rng: np.random.Gener
     greenness = ndvi(*(spectra[:, :, band, None] for band in inputs.red_nir))
     bare = ((_COVERED - greenness) / (_COVERED - _BARE)).clamp_(0, 1)
     soil = _SOIL_GAIN * reach * (normal() + 0.5 * normal(by_band=True))
-    gain = _GAIN * normal() + _BAND_GAIN * normal(by_band=True) + _PERIOD_GAIN * normal(True)
+    gain = _GAIN * normal() + _PERIOD_GAIN * normal(True)
     spectra.mul_(torch.addcmul(laid(gain), bare, laid(soil)).exp_())
 
     names = [band.lower() for band in inputs.bands]

@@ -1,6 +1,6 @@
-"""`cropcube demo`: the main job from end to end, on a simulated archive, with no network."""
+"""`cropcube demo`: the whole flow from end to end, on a simulated archive, with no network."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,66 +8,36 @@ import numpy as np
 from cropcube.commands.run import run
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.load import load_job
-from cropcube.progress import track
+from cropcube.progress import say, track
 from cropcube.report.pictures import class_picture, map_picture, png, true_colour
 from cropcube.results.jobs import DemoResult
-from cropcube.simulate import Region, simulate_landsat, write_labels
+from cropcube.simulate.demo import JOB, label_sample, simulate_demo
 from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window
+from cropcube.steps.assessing import SAMPLE
 from cropcube.steps.planning import plan_job
 from cropcube.steps.scenes import SceneList
 from cropcube.store.files import replace_folder, scratch, write_bytes
 
-_YEAR = 2021
-_TRAIN = Region("illinois", -89.4, 40.4, 768, seed=1)
-_MAP = Region("iowa", -95.2, 42.1, 768, field_size=650, season_shift=5, seed=2)
-_JOB = f"""\
-name = "demo"
-description = "SIMULATED data: the imagery, fields and labels are invented, so these figures say nothing about real land."
-years = [{_YEAR}]
-output = "."
-
-[sites.illinois]
-crs = "EPSG:5070"
-bounds = {list(_TRAIN.bounds("EPSG:5070"))}
-
-[sites.iowa]
-crs = "EPSG:5070"
-bounds = {list(_MAP.bounds("EPSG:5070"))}
-
-[imagery]
-catalog = "simulated/items.json"
-product = "landsat"
-
-[labels]
-source = "simulated/labels"
-classes = "cdl-corn-soy"
-
-[models.default]
-sites = ["illinois"]
-steps = 300
-
-[map]
-sites = ["iowa"]
-"""  # noqa: E501
-
 
 @as_input_error()
 def demo(folder: str | Path = "runs/demo") -> DemoResult:
-    """Simulate two regions, train on one, map the other and assess it."""
+    """Train on a simulated US site, map a simulated Heihe, estimate areas and forecast yields."""
     folder = Path(folder).expanduser().absolute()
-    job = folder / "demo.toml"
+    job, inputs = folder / "demo.toml", folder / "simulated"
     if not job.exists():
-        if folder.is_file() or (folder / "simulated").exists() or (folder / "demo.png").exists():
+        if folder.is_file() or inputs.exists() or (folder / "demo.png").exists():
             raise InputError(f"{folder} holds files that the demo would replace; choose another")
-        write_bytes(job, _JOB.encode())
-    if not (folder / "simulated").exists():
-        with scratch(job) as work, track("simulate a Landsat archive"):
-            simulate_landsat(work / "simulated", [_TRAIN, _MAP], [_YEAR])
-            for region in (_TRAIN, _MAP):
-                write_labels(work / "simulated" / "labels" / f"{region.name}.tif", region, _YEAR)
-            replace_folder(work / "simulated", folder / "simulated")
+        write_bytes(job, JOB.encode())
+    if not inputs.exists():
+        with scratch(job) as work, track("simulate Landsat and MODIS archives"):
+            simulate_demo(work / "simulated")
+            replace_folder(work / "simulated", inputs)
     result = run(job)
+    sheet = result.maps[0].path.with_name(SAMPLE)
+    if sheet.exists() and label_sample(sheet, inputs):
+        say("labelled the sample from the simulated truth; running again for the intervals")
+        result = replace(run(job), steps=result.steps)
     write_bytes(folder / "demo.png", _picture(job, result.maps[0].path))
     values = {field.name: getattr(result, field.name) for field in fields(result)}
     return DemoResult(**values, picture=folder / "demo.png")

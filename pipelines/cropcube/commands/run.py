@@ -4,7 +4,6 @@ import filecmp
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -168,7 +167,7 @@ def _maps(
         yield (
             step,
             site.unit.folder,
-            replace(finishing.finish(site, output, model, start_dask), warnings=warnings),
+            finishing.finish(site, output, model, start_dask, warnings),
         )
 
 
@@ -182,7 +181,9 @@ def _pooled(maps: list[MapResult]) -> Json | None:
 
 
 def _result_paths(plan: JobPlan) -> Iterator[Path]:
-    yield from (plan.output / name for name in (CATALOG, REPORT, "stac", experiment.FOLDER))
+    yield from (
+        plan.output / name for name in (CATALOG, REPORT, "stac", "previews", experiment.FOLDER)
+    )
     yield from (plan.output / "models" / name for name in plan.job.models)
     for site in plan.sites:
         names = ("cube.zarr", "composite.zarr", "map.zarr", SEASON, *finishing.FILES)

@@ -39,6 +39,7 @@ _TAKEN_NAMES = (
     "stac",
     "yield",
     "experiment",
+    "previews",
     "catalog.json",
     "report.html",
     "histograms.zarr",

@@ -9,7 +9,7 @@ import shapely
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.assess import AssessTable
-from cropcube.job.periods import Period, growing_season, periods_in, regular_periods
+from cropcube.job.periods import Period, growing_season, parse_season, periods_in, regular_periods
 from cropcube.job.schema import AreaTable, ImageryTable, Job, LabelsTable, SiteTable
 from cropcube.space import grid as grids
 from cropcube.space.area import MARGIN, Area
@@ -65,6 +65,8 @@ def site_years(job: Job) -> list[SiteYear]:
             area = lay_out(table, resolution)
         own = table if isinstance(table, SiteTable) else SiteTable.model_construct()
         default = growing_season(area.lonlat.centroid.y)
+        if product_named(job.imagery.product, job.products).is_survey:
+            default = parse_season([("01-01", "12-31")])
         season = own.periods or (job.composite and job.composite.periods) or default
         labels = own.labels or job.labels
         if own.labels and job.labels:

@@ -1,4 +1,4 @@
-"""A single-band file as a grid of blocks that can be fetched and decoded one by one."""
+"""One band of a file as a grid of blocks that can be fetched and decoded one by one."""
 
 import logging
 import threading
@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 from affine import Affine
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from cropcube.errors import InputError
@@ -90,20 +90,49 @@ class DeflateTiff(Raster):
             yield values
 
 
+@dataclass(frozen=True)
+class SharedFile(Raster):
+    """One of the bands of a file that holds several. Its blocks are read once for them all."""
+
+    index: int  # from 1
+    version: object
+
+    def fetch(self, blocks: Sequence[Block]) -> Sequence[Any]:
+        windows = tuple(map(self.window, blocks))
+        every = _all_bands(self.href, self.access, self.version, windows)
+        return [bands[self.index - 1] for bands in every]
+
+
+@cached(LRUCache(2**28, lambda held: sum(a.nbytes for a in held)), condition=threading.Condition())
+def _all_bands(
+    href: str, access: Access, version: object, windows: Sequence[Window]
+) -> list[NDArray[Any]]:
+    with open_dataset(href, access) as dataset:
+        return [dataset.read(window=window.slices) for window in windows]
+
+
 @lru_cache(maxsize=4096)
-def open_raster(href: str, access: Access, version: object = None) -> Raster:
-    """Read a file's header, once for each process and `version` of the file."""
+def open_raster(
+    href: str, access: Access, version: object = None, index: int | None = None
+) -> Raster:
+    """Read a file's header, once for each process and `version` of the file.
+
+    `index` is the band's number, from 1, in a file that holds several.
+    """
     head = access.head(href, HEAD_BYTES)
     if head[0].lstrip()[:1] == b"<":
         raise InputError(f"{href} holds an HTML or XML page, not an image")
-    if raster := _open_deflate_tiff(href, access, head):
+    if index is None and (raster := _open_deflate_tiff(href, access, head)):
         return raster
     with open_dataset(href, access, head) as dataset:
-        if dataset.count != 1:
+        if index and dataset.count < index:
+            raise InputError(f"{href} has {dataset.count} band(s), so it has no band {index}")
+        if index is None and dataset.count != 1:
             raise InputError(f"{href} has {dataset.count} bands, where each asset must hold one")
         place = _place(href, dataset.crs, dataset.transform, dataset.shape)
         dtype = np.dtype(dataset.dtypes[0])
-        return Raster(href, access, *place, dtype, (_GDAL_BLOCK,) * 2, dataset.nodata)
+        common = href, access, *place, dtype, (_GDAL_BLOCK, _GDAL_BLOCK), dataset.nodata
+        return SharedFile(*common, index, version) if index else Raster(*common)
 
 
 _places: LRUCache[object, tuple[Lattice, Window]] = LRUCache(4096)

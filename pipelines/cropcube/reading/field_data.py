@@ -24,6 +24,7 @@ LABEL = (
     *("label", "crop", "crop type", "crop name", "class", "class name", "reference", "cover"),
     *("作物", "作物类型", "作物名称", "作物种类", "标签", "类别", "地类", "类型", "type"),
 )
+NO_COLUMN = "none"  # as `label`: the file's columns say nothing about the class
 YEAR = ("year", "年份", "年度", "年")
 _LON = ("lon", "longitude", "lng", "long", "经度", "东经", "x", "point x", "easting")
 _LAT = ("lat", "latitude", "纬度", "北纬", "y", "point y", "northing")
@@ -72,9 +73,11 @@ def read_field_data(
     crs: str | None = None,
     layer: str | None = None,
     encoding: str = "utf-8",
+    unnamed: str | None = None,
 ) -> FieldData:
     """`label` names the column of crops; `layer` a layer or sheet; `crs` that of bare coordinates.
 
+    `unnamed` is the label of every row, where there is no column of labels.
     Bare degrees in China need `datum` or a datum column. Raises InputError.
     """
     if path.suffix.lower() in tables.SUFFIXES:
@@ -87,8 +90,11 @@ def read_field_data(
         shapes, own_crs = features.shapes, features.crs
         if own_crs is None and not (crs or datum or table.find(*_DATUM)):
             raise InputError(f"{path} names no CRS; give the crs option, or save it with its .prj")
-    labels = table.text(table.require(*([label] if label else LABEL)))
     placed = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
+    if unnamed and (label == NO_COLUMN or not (label or table.find(*LABEL))):
+        labels = np.where(placed, unnamed, "")
+    else:
+        labels = table.text(table.require(*([label] if label else LABEL)))
     _refuse(table, ~placed & (labels != ""), "has no coordinates; add them or remove the row")
     if not placed.any():
         raise InputError(f"{path} holds no point or polygon; give a file with some")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
 VECTORS = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".fgb", ".kml")
 
 

@@ -169,7 +169,8 @@ class Sampler:
     def open(self, scene: Scene, name: str) -> Raster:
         href = scene.assets[name].href
         with naming(scene, name):
-            raster = open_raster(href, self.access, stamp(href))
+            band = self.product.bands.get(name)
+            raster = open_raster(href, self.access, stamp(href), band.index if band else None)
             if raster.dtype.kind not in "iu" or raster.dtype.itemsize > 2:
                 raise InputError(f"{href} holds {raster.dtype}, not 8 or 16-bit integers")
         return raster

@@ -23,8 +23,8 @@ from cropcube.store.cog import read_map_header
 from cropcube.store.files import fingerprint, read_record, stamp, write_json
 
 MAP, SAMPLE = "map.tif", "sample.xlsx"
-AREAS = ("areas.csv", "areas.xlsx")
-ROTATION = ("rotation.csv", "rotation.xlsx", "rotation.json")
+AREAS = ("areas.csv", "areas.xlsx", "areas.parquet")
+ROTATION = ("rotation.csv", "rotation.xlsx", "rotation.parquet", "rotation.json")
 _ALGORITHM = 1
 
 

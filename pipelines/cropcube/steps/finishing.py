@@ -31,7 +31,11 @@ def finished(site: SitePlan, output: TiledOutput[MapTask]) -> MapResult | None:
 
 
 def finish(
-    site: SitePlan, output: TiledOutput[MapTask], model: Model, start_pool: StartPool
+    site: SitePlan,
+    output: TiledOutput[MapTask],
+    model: Model,
+    start_pool: StartPool,
+    warnings: list[str],
 ) -> MapResult:
     if result := finished(site, output):
         return result
@@ -51,7 +55,9 @@ def finish(
         labels = replace(labels, scheme=scheme)
     if labels and labels.scheme.names != scheme.names:
         labels, note = None, "the classes in [labels] are not the model's"
-    result = assessing.assess_map(unit, labels, note, start_pool)
+    result = replace(assessing.assess_map(unit, labels, note, start_pool), warnings=warnings)
+    if labels and labels.field_ground is not None and result.reference == "raster":
+        result = replace(result, reference="field data")
     assessing.write_tables(result)
     record = {key: value for key, value in asdict(result).items() if not isinstance(value, Path)}
     write_json(unit.folder / SUMMARY, {"fingerprint": _fingerprint(site, output), **record})

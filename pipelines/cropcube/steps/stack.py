@@ -17,6 +17,7 @@ from cropcube.reading.keys import from_keys
 from cropcube.reducers import indices
 from cropcube.reducers.gaps import fill_gaps
 from cropcube.reducers.table import REDUCERS, Reducer
+from cropcube.report.previews import save_sample
 from cropcube.space.area import Area
 from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles, mask_of, outline
@@ -84,6 +85,7 @@ class StackTask(TileTask):
                 self._fill_gaps(layer, arrays)
         for name in self.settings.indices:
             self._index(name, arrays)
+        save_sample(self, arrays)
         self.store.write(self.tile, arrays, self.fingerprint)
         return any(arrays[layer.count].any() for layer in self.layers)
 

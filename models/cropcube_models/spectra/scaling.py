@@ -55,7 +55,7 @@ class Binned:
             axes = np.linalg.eigh(self.covariance)[1][:, bins - leading :]
             left = self.values - self.values @ axes @ axes.T
         noise = left.std(axis=0)
-        return noise.clip(0.2 * float(np.median(noise)) + floor)
+        return np.asarray(noise.clip(0.2 * np.median(noise) + floor))
 
     def scorer(self, first: Dense, *later: Dense) -> Scorer:
         """Layers that were fitted on the bins, made to read the channels."""

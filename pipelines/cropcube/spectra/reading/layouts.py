@@ -89,9 +89,9 @@ def _long(table: Table, wavelengths: Floats, value: str, others: list[str]) -> S
     rows = np.zeros(len(wavelengths), np.intp)
     keys = []
     for name in others:
-        cells, spellings = pd.factorize(table.text(name))
+        spelt, spellings = pd.factorize(table.text(name))
         meanings, distinct = pd.factorize(np.array([plain(text) for text in spellings]))
-        codes = meanings[cells]
+        codes = meanings[spelt]
         # A deviation or a band's width changes along a spectrum, so it cannot name one.
         changes = (
             len(distinct) > len(codes) / 3

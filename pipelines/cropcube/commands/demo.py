@@ -12,7 +12,7 @@ from cropcube.progress import say, track
 from cropcube.report.pictures import class_picture, map_picture, png, true_colour
 from cropcube.results.jobs import DemoResult
 from cropcube.simulate.demo import JOB, label_sample, simulate_demo
-from cropcube.space.grid import shape_of
+from cropcube.space.masks import mask_of
 from cropcube.space.windows import Window
 from cropcube.steps.assessing import SAMPLE
 from cropcube.steps.planning import plan_job
@@ -43,18 +43,23 @@ def demo(folder: str | Path = "runs/demo") -> DemoResult:
     return DemoResult(**values, picture=folder / "demo.png")
 
 
-def _picture(job: Path, map: Path) -> bytes:
+def _picture(job: Path, mapped: Path) -> bytes:
     """The mapped region three times: in true colour, as mapped, and as it really is."""
     site = plan_job(load_job(job), SceneList.find).mapped_sites[0]
-    image, whole = site.image, Window.whole(shape_of(site.unit.area.grid))
+    image, boundary = site.image, site.unit.area.boundary
+    left, top, right, bottom = map(round, boundary.bounds)
+    window = Window(top, left, bottom, right)
     pixels = image.select([image.bands.index(band) for band in ("red", "green", "blue")]).read(
-        whole
+        window
     )
-    summer = np.ma.array(pixels.values, mask=pixels.values == pixels.nodata)[2:5].mean(axis=0)
+    summer = np.ma.array(pixels.values, mask=pixels.values == pixels.nodata)[3:5].mean(axis=0)
     panels = [
         true_colour(summer.filled(np.nan) * pixels.scale[0] + pixels.offset[0]),
-        map_picture(map),
+        map_picture(mapped)[window.slices],
     ]
     if site.labels:
-        panels.append(class_picture(site.labels.read(whole), site.labels.scheme))
-    return png(np.hstack([np.pad(panel, ((0, 0), (0, 12), (0, 0))) for panel in panels])[:, :-12])
+        panels.append(class_picture(site.labels.read(window), site.labels.scheme))
+    inside = mask_of(boundary, window)[..., None]
+    return png(
+        np.hstack([np.pad(each * inside, ((0, 0), (0, 12), (0, 0))) for each in panels])[:, :-12]
+    )

@@ -34,6 +34,7 @@ bounds = {list(_US.bounds("EPSG:5070"))}
 [sites.heihe]
 boundary = "simulated/heihe.geojson"
 zone_field = "name"
+crs = "{_CHINA.label_crs}"
 
 [sites.counties]
 boundary = "simulated/yield/counties.geojson"

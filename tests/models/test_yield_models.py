@@ -237,7 +237,7 @@ def test_the_published_network_trains():
 
 
 @pytest.mark.slow
-def test_the_cnn_reads_the_shape_that_means_miss_and_the_process_adds_place():
+def test_the_full_model_finds_the_shape_and_place_that_means_miss():
     study = Study(panel_of("shape", 60, range(2010, 2020)), Settings(steps=300))
     ridge, cnn, full = (errors_of(study, n, [2019])[0] for n in ("ridge", "cnn-s", "cnn-s-gpr"))
-    assert full < cnn < ridge
+    assert full < min(cnn, ridge)

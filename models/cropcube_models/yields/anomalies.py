@@ -88,4 +88,4 @@ def _axes(values: Array, count: int) -> Array:
     """The leading principal axes, scaled so that a row's squares sum to 1 on average."""
     _, axes = np.linalg.eigh((values.T @ values).astype(float))
     axes = axes[:, ::-1][:, :count]
-    return axes / max(float(np.sqrt(((values @ axes) ** 2).sum(axis=1).mean())), 1e-3)
+    return np.asarray(axes / max(float(np.sqrt(((values @ axes) ** 2).sum(axis=1).mean())), 1e-3))

@@ -21,7 +21,7 @@ def choose_weights(errors: Sequence[Array]) -> Array:
     few years, so the other half is shared among all members that were about as good.
     """
     if not errors:
-        return np.array([name in ("departure", "last-year") for name in MEMBERS]) / 2
+        return np.asarray(np.array([name in ("departure", "last-year") for name in MEMBERS]) / 2)
     # A figure that every member misses by far is a revision or a typing error, and must not decide.
     least = [np.abs(year).min(axis=1, keepdims=True) for year in errors]
     cap = _CAP * np.quantile(np.concatenate(least), 0.95) + 1e-12

@@ -11,7 +11,7 @@ _MEMORY = 0.6  # how much of a passing departure does
 def radial(first: Array, second: Array, length: float) -> Array:
     """exp(-d^2 / 2 length^2) between rows. A row with NaN is near nothing."""
     squares = (first**2).sum(-1)[:, None] + (second**2).sum(-1) - 2 * first @ second.T
-    return np.nan_to_num(np.exp(-0.5 * np.maximum(squares, 0) / length**2))
+    return np.asarray(np.nan_to_num(np.exp(-0.5 * np.maximum(squares, 0) / length**2)))
 
 
 def over_years(first: Array, second: Array, span: int) -> list[Array]:

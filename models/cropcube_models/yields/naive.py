@@ -23,7 +23,7 @@ VALIDATION_YEARS = 8
 def last_year(figures: Array, ages: Array) -> Array:
     """The latest figure, where last year's is missing."""
     latest = np.where(np.isfinite(figures), ages, -np.inf).argmax(axis=1)
-    return figures[np.arange(len(figures)), latest]
+    return np.asarray(figures[np.arange(len(figures)), latest])
 
 
 def zone_mean(figures: Array, ages: Array) -> Array:

@@ -94,8 +94,7 @@ class Panel:
     @property
     def has_history(self) -> Array:
         """(zone,): whether it has any figure."""
-        known: Array = np.isfinite(self.target).any(axis=1)
-        return known
+        return np.asarray(np.isfinite(self.target).any(axis=1))
 
     @property
     def labelled_years(self) -> list[int]:

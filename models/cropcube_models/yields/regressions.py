@@ -36,7 +36,7 @@ def fit_series(seasons: Seasons, bands: Sequence[int] | None) -> State:
 def series(state: State, seasons: Seasons) -> Array:
     """Standardised (season, band, step) means. A missing step is the training mean."""
     means = seasons.statistics[..., 0][:, state["bands"]]
-    return np.nan_to_num((means - state["centre"]) / state["scale"]).astype(np.float32)
+    return np.asarray(np.nan_to_num((means - state["centre"]) / state["scale"]).astype(np.float32))
 
 
 def fit(kind: str, panel: Panel, settings: Settings) -> State:

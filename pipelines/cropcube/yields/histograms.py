@@ -128,4 +128,4 @@ def _ends(time: xr.DataArray) -> Array | None:
     # Numbers that go up by one count steps or months.
     if wraps.sum() > 1 or (length < 2 and "step_days" not in time.attrs):
         return None
-    return np.append(days[1:], days[-1] + int(length)) - 1
+    return np.asarray(np.append(days[1:], days[-1] + int(length)) - 1)

@@ -119,7 +119,7 @@ def _screen(
             ((now > _FAR * own) | (now < own / _FAR), "far from the zone's earlier figures", True),
         )
         for wrong, reason, kept in rules:
-            for zone in np.flatnonzero(wrong & np.isfinite(now)):
+            for zone in np.flatnonzero(wrong & np.isfinite(now)).tolist():
                 found.append(Omission(zones[zone], int(year), float(now[zone]), reason, kept))
                 now[zone] = now[zone] if kept else np.nan
     return tuple(found)

@@ -51,7 +51,7 @@ class Observations:
         if str(until).isdecimal():
             if int(until) > self.steps:
                 raise InputError(f"there are {self.steps} steps, not {until}; give fewer, or MM-DD")
-            return np.maximum(int(until) - lookahead, 0)
+            return np.asarray(np.maximum(int(until) - lookahead, 0))
         day = day_of_year(str(until))
         if self.ends is None:
             raise InputError(

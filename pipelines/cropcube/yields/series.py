@@ -33,7 +33,8 @@ def read_series(paths: Sequence[Path], encoding: str, season_start: str | None) 
 
     Tables of longitudes and latitudes place the zones; other tables of a folder are passed over.
     """
-    frames, places = [], {}
+    frames = []
+    places: dict[str, Array] = {}
     for path in paths:
         for file in tables_in(path):
             table = read_table(file, encoding=encoding)
@@ -92,7 +93,7 @@ def _long(table: Table) -> pd.DataFrame:
     if not columns:
         raise InputError(f"{table.path} has no column of values; add one for each band, as ndvi")
     values = table.numbers([str(column) for column in columns])
-    used = np.isfinite(values).any(axis=1)
+    used = np.isfinite(values).sum(axis=1) > 0
     zones, dates = zones_of(table, used), _dates(table, used)
     return pd.concat(
         pd.DataFrame(
@@ -128,7 +129,7 @@ def _dates(table: Table, used: Array) -> Array:
         wrong = used & np.isnat(dates)
     if wrong.any():
         raise InputError(
-            f"{str(table.text(column)[wrong][0])!r} in row {table.frame.index[wrong.argmax()]} of "
+            f"{str(table.text(column)[wrong][0])!r} in row {table.frame.index[wrong][0]} of "
             f"{table.path} is not a valid {column}; write dates as 2020-07-31"
         )
     return dates
@@ -138,10 +139,14 @@ def _parse(table: Table, texts: Array) -> Array:
     """By the one spelling that reads the most dates."""
     days = (re.sub(r"[T ]\d\d?:\d\d.*|日", "", text) for text in texts.tolist())
     plain = [re.sub(r"[-/., 年月]+", "-", day).strip("-") for day in days]
-    readings = [pd.to_datetime(plain, format=form, errors="coerce") for form in _SPELLINGS]
-    best, second = sorted(readings, key=lambda dates: dates.isna().sum())[:2]
-    if best.notna().any() and best.isna().sum() == second.isna().sum() and not best.equals(second):
+    readings = [
+        pd.to_datetime(plain, format=form, errors="coerce").to_numpy("datetime64[s]")
+        for form in _SPELLINGS
+    ]
+    best, second = sorted(readings, key=lambda dates: int(np.isnat(dates).sum()))[:2]
+    read = ~np.isnat(best)
+    if read.sum() == (~np.isnat(second)).sum() and (best[read] != second[read]).any():
         raise InputError(
             f"the dates of {table.path} could start with the day or the month; write 2020-07-31"
         )
-    return best.to_numpy("datetime64[s]")
+    return best

@@ -60,7 +60,7 @@ def _plain(table: Table, options: Options) -> tuple[pd.DataFrame, set[str]]:
         column, unit = _value_column(table, options)
         values, units = table.numbers([column], missing=_WITHHELD), {unit}
         years = years_of(table, np.isfinite(values[:, 0]))[:, None]
-    used = np.isfinite(values).any(axis=1)
+    used = np.isfinite(values).sum(axis=1) > 0
     if unit_column := table.find("unit", "units", "单位"):
         units |= set(table.text(unit_column)[used].tolist())
     return _rows(table, zones_of(table, used), years, values), units

@@ -114,7 +114,7 @@ def _parquet(table: pa.Table, walk: _Walk) -> bytes:
     }
     table = table.replace_schema_metadata({k: orjson.dumps(v) for k, v in metadata.items()})
     sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, table.schema, compression="zstd") as writer:
+    with pq.ParquetWriter(sink, table.schema, compression="snappy") as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({"cropcube:checksum": UNSEALED})
     return sealed(sink.getvalue().to_pybytes())

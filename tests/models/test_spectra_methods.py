@@ -184,6 +184,21 @@ def test_columns_may_come_in_any_order_and_in_a_pipeline():
     assert cross_val_score(pipeline, values[:, order], labels, cv=3).mean() > 0.9
 
 
+def test_micrometres_are_refused():
+    with pytest.raises(ValueError, match="must be in nm"):
+        SpectraPreprocessor("deriv2", VISIBLE / 1000).fit(visible(6)[0])
+
+
+def test_a_random_state_may_be_none_or_a_generator():
+    setting = {**METHODS["mlp"].settings[0], "epochs": 2}
+    none, first, second = (
+        SpectraClassifier("mlp", "none", setting=setting, random_state=state).fit(*blobs())
+        for state in (None, np.random.RandomState(1), np.random.RandomState(1))
+    )
+    weights = [estimator.scorer_.dense[-1].weight.tolist() for estimator in (none, first, second)]
+    assert weights[0] != weights[1] == weights[2]
+
+
 def test_too_few_bands_for_the_cnn_are_refused():
     with pytest.raises(ModelError, match="needs 16 bands and there are 8"):
         SpectraClassifier("cnn").fit(*blobs())

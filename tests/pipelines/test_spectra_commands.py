@@ -120,7 +120,8 @@ def test_a_model_of_numbered_counts_takes_counts_only(predicted, tmp_path):
         return scaled(table, factor).set_axis(["crop", *(f"b{n}" for n in range(250))], axis=1)
 
     path = saved(numbered(frame(60), 9000), tmp_path / "counts.csv")
-    trained = spectra.train(path, "crop", out=tmp_path / "m", method="lda")
+    trained = spectra.train(path, "crop", out=tmp_path / "m", method="lda", drop="water,0-9")
+    assert (trained.input.first, trained.input.bands) == (10, 240)
     assert (trained.input.units, trained.input.is_numbered) == ("counts", True)
     result = predicted(numbered(frame(9, 1), 9000), trained.model)
     assert (result["predicted"] == result["crop"]).all()
@@ -132,11 +133,43 @@ def test_untidy_training_tables_are_tidied_aloud(tmp_path):
     table = frame(60)
     table.loc[0, "crop"], table.loc[1, "crop"] = "", table.loc[1, "crop"].upper()
     table.iloc[2, 20:60] = table.iloc[:30, -20:] = np.nan
+    table.iloc[40, 1:] = 0.0
     path = saved(table, tmp_path / "a.csv")
     result = spectra.train(path, "crop", out=tmp_path / "m", method="lda", drop="500-510")
     assert result.classes == ("corn", "soybean", "wheat")
-    assert (result.input.spectra, result.input.first, result.input.last) == (58, 512, 960)
+    assert (result.input.spectra, result.input.first, result.input.last) == (57, 512, 960)
     assert len(result.input.notes) == 4
+
+
+def test_readings_of_one_sample_are_not_split_by_default(tmp_path):
+    random, samples = np.random.default_rng(0), np.arange(240) // 6
+    noise = random.normal(0.3, 0.02, (40, 100))[samples] + random.normal(0, 0.001, (240, 100))
+    path = saved(wide(noise, samples % 2, NM[:100]).assign(Sample=samples), tmp_path / "a.csv")
+    honest, leaky = (
+        spectra.train(path, "crop", out=tmp_path / "m", method="lda", preprocess="none", group=name)
+        for name in (None, "none")
+    )
+    assert honest.chosen.accuracy < 0.75 < 0.95 < leaky.chosen.accuracy
+    assert "one Sample stay on one side" in honest.input.notes[0]
+
+
+def test_averages_stay_within_groups_and_a_class_needs_several(tmp_path):
+    table = frame(60).sort_values("crop").assign(pot=np.arange(60) // 4, leaf=np.arange(60) % 2)
+    path, options = saved(table, tmp_path / "a.csv"), {"out": tmp_path / "m", "method": "lda"}
+    assert spectra.train(path, "crop", group="pot", average="leaf", **options).input.spectra == 30
+    with pytest.raises(InputError, match="has one crop"):
+        spectra.train(path, "crop", group="crop", **options)
+
+
+def test_an_inputs_own_confidence_is_kept(predicted):
+    result = predicted(frame(3, 1).assign(confidence="sure"))
+    assert result["confidence (input)"].tolist() == ["sure"] * 3
+    assert result["confidence"].between(0.5, 1).all()
+
+
+def test_compare_refuses_a_cnn_on_few_bands(tmp_path):
+    with pytest.raises(InputError, match="too few bands for the CNN"):
+        spectra.compare(saved(frame(30).iloc[:, :9], tmp_path / "a.csv"), "crop", methods="cnn")
 
 
 def test_a_trait_is_no_label(tmp_path):

@@ -49,7 +49,7 @@ def asd(path, target, reference=None, version=b"as7"):
 )
 def test_band_names_give_their_numbers(form, hundredths, mark):
     numbers = {form.format(f"{n / 100:g}".replace(".", mark)): n / 100 for n in hundredths}
-    assert band_families(["id", "C_g_m2", "H20_g_m2", *numbers])[0][1] == numbers
+    assert band_families(["id", "C_g_m2", "H20_g_m2", *numbers])[0] == numbers
 
 
 @pytest.mark.parametrize(
@@ -123,6 +123,57 @@ def test_ambiguous_tables_are_refused(tmp_path):
     with pytest.raises(InputError, match="two sets of bands"):
         read(saved(two, tmp_path / "b.csv"))
     assert (read(tmp_path / "b.csv", prefix="R").values == 0.4).all()
+
+
+def test_row_numbers_from_r_are_no_band(tmp_path):
+    frame = table([f"X{n:.0f}" for n in NM]).assign(X1=[1, 2, 3])
+    spectra = read(saved(frame, tmp_path / "a.csv"))
+    assert_ours(spectra)
+    assert spectra.columns["X1"].tolist() == ["1", "2", "3"]
+
+
+def test_two_dates_are_not_averaged(tmp_path):
+    dates = [pd.DataFrame(VALUES / n, columns=NM).add_prefix(f"d{n}_") for n in (2, 1)]
+    path = saved(pd.concat(dates, axis=1), tmp_path / "a.csv")
+    with pytest.raises(InputError, match=r"same number, as d2_500\.0 and d1_500\.0"):
+        read(path)
+    assert_ours(read(path, prefix="D1"))
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_a_first_spectrum_is_not_taken_for_wavelengths(tmp_path, scale):
+    path = saved(pd.DataFrame(VALUES * scale).round(3), tmp_path / "a.csv", header=False)
+    with pytest.raises(InputError, match="give it a header"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        table([f"Rad_{n:.0f}" for n in NM]),
+        pd.DataFrame({"wavelength": NM, "Radiance": VALUES[0]}),
+        pd.DataFrame({"wavelength": NM, "corn00001.asd.rad": VALUES[0]}),
+    ],
+)
+def test_radiance_in_watts_is_known_by_its_name(tmp_path, frame):
+    path = saved(frame, tmp_path / "a.csv")
+    assert (read(path).units, read(path, units="fraction").units) == ("counts", "fraction")
+
+
+def test_each_reflectance_column_is_a_spectrum_and_no_other_is(tmp_path):
+    names = ["Reflectance", "Reflectance.1", "Reflectance.2"]
+    frame = pd.DataFrame({"Wavelength": NM, **dict(zip(names, VALUES, strict=True))})
+    assert_ours(read(saved(frame, tmp_path / "a.csv")))
+    frame.columns = ["Wavelength", "Ref", "Target", "Reflectance"]
+    assert read(saved(frame, tmp_path / "a.csv")).values == pytest.approx(VALUES[2:])
+
+
+def test_a_coarse_file_is_not_passed_off_as_a_fine_one(tmp_path):
+    for name, step in (("a", 2), ("b", 2), ("c", 50)):
+        frame = pd.DataFrame({"wavelength": range(500, 1001, step), "reflectance": 0.3})
+        saved(frame, tmp_path / f"{name}.csv")
+    with pytest.raises(InputError, match=r"c\.csv has much broader bands"):
+        read(tmp_path)
 
 
 def test_a_folder_gives_labels_skips_panels_and_averages(tmp_path):

@@ -26,6 +26,11 @@ def spacing(wavelengths: Floats) -> float:
     return float(np.median(np.diff(wavelengths))) if len(wavelengths) > 1 else 0.0
 
 
+def is_too_coarse(source: Floats, target: Floats) -> bool:
+    """Whether resampling would have to invent the target's detail."""
+    return spacing(source) > max(BRIDGED_NM, 1.5 * spacing(target))
+
+
 def segments(wavelengths: Floats, step: float | None = None) -> list[slice]:
     """The runs of ascending wavelengths that no gap interrupts. `step` is their usual spacing."""
     widest = max(3 * (step or spacing(wavelengths)), BRIDGED_NM)

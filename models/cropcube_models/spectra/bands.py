@@ -130,7 +130,7 @@ def _independent(
     if len(labels) < FEWEST_SPECTRA:
         raise ModelError(
             f"Band selection needs {FEWEST_SPECTRA} spectra or groups and there are {len(labels)}; "
-            "measure more."
+            "measure more, or set the group to none if the spectra are independent."
         )
     # Taking each class in turn keeps the rare ones.
     order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,6 +21,14 @@ from cropcube_models.spectra.preprocess import check_preprocessing, preprocess
 from cropcube_models.spectra.scorer import Labels, Setting, softmax
 from cropcube_models.spectra.search import Search
 from cropcube_models.spectra.stability import PERMUTATIONS, SUBSAMPLES
+
+State = int | np.random.RandomState | None
+
+
+def _seed(state: State) -> int:
+    return int(
+        state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31)
+    )
 
 
 class _Spectral(BaseEstimator):  # type: ignore[misc]
@@ -32,6 +41,8 @@ class _Spectral(BaseEstimator):  # type: ignore[misc]
         given = np.asarray(self.wavelengths, np.float64)
         if given.shape != values.shape[1:]:
             raise ValueError(f"{given.size} wavelengths do not fit {values.shape[1]} columns")
+        if not np.isfinite(given).all() or (given.max() < 30 and (given % 1).any()):
+            raise ValueError("wavelengths must be in nm; multiply micrometres by 1000")
         wavelengths, values = ascending(given, values)
         if not (kept := outside(wavelengths, self.drop)).any():
             raise ValueError("drop leaves no wavelength")
@@ -87,7 +98,7 @@ class SpectraClassifier(ClassifierMixin, _Spectral):  # type: ignore[misc]
         drop: Ranges = WATER,
         setting: Setting | None = None,
         search: int = 0,
-        random_state: int = 0,
+        random_state: State = 0,
     ) -> None:
         self.method = method
         self.preprocess = preprocess
@@ -101,7 +112,7 @@ class SpectraClassifier(ClassifierMixin, _Spectral):  # type: ignore[misc]
         values, labels = self._training(X, y)
         values, wavelengths = self._kept(values)
         plants = None if groups is None else np.asarray(groups)
-        search = Search(values, labels, wavelengths, plants, self.random_state)
+        search = Search(values, labels, wavelengths, plants, _seed(self.random_state))
         if self.setting is None:
             best = search.choose(self.method, [self.preprocess], self.search)
             chosen, self.sharpness_ = (
@@ -140,7 +151,7 @@ class BandSelector(SelectorMixin, _Spectral):  # type: ignore[misc]
         published: bool = False,
         subsamples: int = SUBSAMPLES,
         permutations: int = PERMUTATIONS,
-        random_state: int = 0,
+        random_state: State = 0,
     ) -> None:
         self.preprocess = preprocess
         self.wavelengths = wavelengths
@@ -160,7 +171,8 @@ class BandSelector(SelectorMixin, _Spectral):  # type: ignore[misc]
         self.selection_ = select_bands(
             values, labels, wavelengths, self.preprocess,
             groups=None if groups is None else np.asarray(groups), published=self.published,
-            subsamples=self.subsamples, permutations=self.permutations, seed=self.random_state,
+            subsamples=self.subsamples, permutations=self.permutations,
+            seed=_seed(self.random_state),
         )  # fmt: skip
         bands = self.selection_.bands
         self.support_ = ~outside(columns, [(band.start - 0.5, band.end + 0.5) for band in bands])

@@ -21,7 +21,8 @@ Label = Annotated[
     str | None, Option(help="The column of classes. In a folder, the default is its subfolders.")
 ]
 Group = Annotated[
-    str | None, Option(help="A column, such as plant or field, whose values are never split.")
+    str | None,
+    Option(help="A column whose values are never split, or none. Default: plant or sample."),
 ]
 Average = Annotated[
     str | None,
@@ -35,10 +36,6 @@ Searches = Annotated[int, Option(min=0, help="Try so many random CNNs beside the
 Seed = Annotated[int, Option(min=0, max=2**31)]
 Preprocessings = Annotated[str, Option(help=f"Some of {_PREPROCESSINGS}, with commas.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that is no earlier result.")]
-
-
-def _listed(text: str) -> list[str]:
-    return list(dict.fromkeys(part.strip() for part in text.split(",")))
 
 
 @app.command()
@@ -115,7 +112,7 @@ def bands(
 ) -> None:
     """Find the bands that tell the classes apart, and the sensors that have them."""
     result = spectra.bands(
-        table, label, preprocess=_listed(preprocess), out=out, plot=plot, sensors=sensors,
+        table, label, preprocess=preprocess, out=out, plot=plot, sensors=sensors,
         published=published, subsamples=subsamples, permutations=permutations, group=group,
         average=average, drop=drop, seed=seed, units=units, prefix=prefix, sheet=sheet,
         encoding=encoding, overwrite=overwrite,
@@ -145,7 +142,7 @@ def compare(
 ) -> None:
     """Test each method with each preprocessing on held-out spectra."""
     result = spectra.compare(
-        table, label, methods=_listed(methods), preprocess=_listed(preprocess), splits=splits,
+        table, label, methods=methods, preprocess=preprocess, splits=splits,
         search=search, group=group, average=average, drop=drop, seed=seed, units=units,
         prefix=prefix, sheet=sheet, encoding=encoding,
     )  # fmt: skip

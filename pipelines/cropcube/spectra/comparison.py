@@ -9,7 +9,7 @@ import numpy as np
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.progress import track
-from cropcube.spectra.labelled import Labelled, labelled
+from cropcube.spectra.labelled import Labelled, labelled, names_of
 from cropcube.spectra.reading.sources import Source, read
 from cropcube.spectra.results import Compared
 from cropcube_models.spectra import preprocess as preprocessing
@@ -24,8 +24,8 @@ def compare(
     table: Source,
     label: str | None = None,
     *,
-    methods: Sequence[str] = (*METHODS, "auto"),
-    preprocess: Sequence[str] = tuple(preprocessing.PREPROCESSINGS),
+    methods: str | Sequence[str] = (*METHODS, "auto"),
+    preprocess: str | Sequence[str] = tuple(preprocessing.PREPROCESSINGS),
     splits: int = 1,
     search: int = 0,
     group: str | None = None,
@@ -41,6 +41,7 @@ def compare(
 
     Settings are chosen inside the training part. The method "auto" is what `train` would choose.
     """
+    methods, preprocess = names_of(methods), names_of(preprocess)
     if splits < 1 or not methods or not preprocess:
         raise InputError("there is nothing to compare; give a split, a method and a preprocessing")
     for name in preprocess:
@@ -51,6 +52,8 @@ def compare(
         name for name in methods if name != "auto" and settings_of(name, len(data.wavelengths))
     ]
     cells = list(product(named, preprocess)) + [("auto", "auto")] * ("auto" in methods)
+    if not cells:
+        raise InputError(f"{table} has too few bands for the CNN; choose another method")
     found, choices = defaultdict(list), []
     with track("Comparing") as update:
         for done, (split, (method, name)) in enumerate(product(range(splits), cells)):

@@ -31,7 +31,7 @@ def convert(
         raise InputError(f"{output} would be read as more spectra; write it outside {path}")
     check_table(output, path, overwrite)
     spectra = read(path, units=units, prefix=prefix, sheet=sheet, encoding=encoding)
-    spectra = averaged(spectra, average, label, path)
+    spectra = averaged(spectra, average, path, label)
     names = [f"{wavelength:.10g}" for wavelength in spectra.wavelengths]
     bands = pd.DataFrame(spectra.values.astype("float32"), columns=names)
     write_table(output, pd.concat([spectra.columns, bands], axis=1))

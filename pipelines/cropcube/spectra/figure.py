@@ -1,6 +1,5 @@
 """The paper's figure: selected bands against the known features, for each preprocessing."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cropcube.figures import drawing
 from cropcube.spectra.labelled import Labelled
 from cropcube.spectra.outputs import PLOT_MARK
 from cropcube.spectra.reading.units import COUNTS
-from cropcube.store.files import replacing
 from cropcube_models.spectra.axis import Floats, segments
 from cropcube_models.spectra.bands import LANDMARKS, Selection
 
@@ -20,7 +19,12 @@ _STABLE = "#c2410c"
 
 
 def draw(path: Path, data: Labelled, selections: Mapping[str, Selection]) -> None:
-    figure = Figure((11, 3 + 1.4 * len(selections)), layout="constrained")
+    mark = {"Software" if path.suffix.lower() == ".png" else "Creator": PLOT_MARK}
+    with drawing(path, (11, 3 + 1.4 * len(selections)), mark) as figure:
+        _panels(figure, data, selections)
+
+
+def _panels(figure: Figure, data: Labelled, selections: Mapping[str, Selection]) -> None:
     heights = [2.2] + [1.0] * len(selections)
     top, *panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     _means(top, data)
@@ -39,11 +43,6 @@ def draw(path: Path, data: Labelled, selections: Mapping[str, Selection]) -> Non
                 axes.axvspan(low + 2, high - 2, color="0.92", linewidth=0, zorder=0)
             place = top.get_xaxis_transform()
             top.text(middle, 1.02, name, transform=place, rotation=35, fontsize=8)
-    kind = path.suffix[1:].lower()
-    metadata = {"Software" if kind == "png" else "Creator": PLOT_MARK}
-    with replacing(path) as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a class name that no font here can show
-        figure.savefig(file, format=kind, dpi=130, metadata=metadata)
 
 
 def _means(axes: Axes, data: Labelled) -> None:
@@ -53,11 +52,7 @@ def _means(axes: Axes, data: Labelled) -> None:
     ]
     axes.set_ylabel("Mean counts" if data.summary.units == COUNTS else "Mean reflectance")
     if len(lines) <= _MOST_IN_LEGEND:
-        legend = axes.legend(
-            lines, data.classes, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1)
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        axes.legend(lines, data.classes, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _broken(wavelengths: Floats, values: Floats) -> tuple[Floats, Floats]:

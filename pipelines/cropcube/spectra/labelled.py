@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,8 @@ from cropcube_models.spectra.splits import Groups
 
 MOST_CLASSES = 200
 _UNLABELLED = ("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL")
+_SAMPLE_COLUMNS = ("plant", "plant_id", "sample", "sample_id")
+_MOST_READINGS = 30  # of one sample; a name that more share is that of a day or a site
 _MOST_MISSING = 0.1  # of the spectra, beyond which a band is given up to keep them
 
 
@@ -37,6 +41,12 @@ class Labelled:
     @property
     def nanometres(self) -> Floats | None:
         return None if self.summary.is_numbered else self.wavelengths
+
+
+def names_of(given: str | Sequence[str]) -> list[str]:
+    """From a list, or text with commas."""
+    names = given.split(",") if isinstance(given, str) else given
+    return list(dict.fromkeys(name.strip() for name in names))
 
 
 def ranges_of(drop: str | Ranges) -> tuple[tuple[float, float], ...]:
@@ -68,7 +78,7 @@ def labelled(
         listed = ", ".join(spectra.columns.columns[:20]) or "none but bands"
         raise InputError(f"name the label column of {path}; it has {listed}")
     label = Table(path, spectra.columns).require(label or "folder")
-    spectra = averaged(spectra, average, label, path)
+    spectra = averaged(spectra, average, path, label, group)
     table, notes = Table(path, spectra.columns), []
     names = table.text(label)
     is_named = ~np.isin(names, _UNLABELLED)
@@ -79,7 +89,7 @@ def labelled(
     if not is_named.all():
         notes.append(f"{np.sum(~is_named):,} spectra without a {label} are left out.")
 
-    dropped = () if spectra.is_numbered else ranges_of(drop)
+    dropped = tuple(ends for ends in ranges_of(drop) if not (spectra.is_numbered and ends in WATER))
     kept = outside(spectra.wavelengths, dropped)
     wavelengths, values = spectra.wavelengths[kept], spectra.values[is_named][:, kept]
     is_filled = np.isfinite(values).any(axis=0)
@@ -105,15 +115,46 @@ def labelled(
             f"name a column of 2 to {MOST_CLASSES} classes with several spectra in each"
         )
     groups = None
-    if group is not None:
-        groups = table.text(table.require(group))[rows]
-        if (groups == "").any():
-            raise InputError(
-                f"spectrum {rows[(groups == '').argmax()] + 1} of {path} has no {group}; fill it in"
-            )
+    if group is None:
+        groups = _repeats(table, rows, labels, notes)
+    elif group != "none":
+        groups = _groups(table, group, rows, labels)
     summary = summary_of(spectra, len(labels), wavelengths, notes)
-    names_of = tuple(classes.tolist())
-    return Labelled(values, wavelengths, labels, label, names_of, groups, dropped, summary)
+    titles = tuple(classes.tolist())
+    return Labelled(values, wavelengths, labels, label, titles, groups, dropped, summary)
+
+
+def _groups(table: Table, column: str, rows: Labels, labels: Labels) -> NDArray[np.str_]:
+    groups = table.text(table.require(column))[rows]
+    if (is_empty := groups == "").any():
+        raise InputError(
+            f"spectrum {rows[is_empty.argmax()] + 1} of {table.path} has no {column}; fill it in"
+        )
+    if _groups_by_class(groups, labels).max() < 2:
+        raise InputError(
+            f"each class of {table.path} has one {column}, so none can be tested on another; "
+            "group by a column that has several values in a class"
+        )
+    return groups
+
+
+def _repeats(table: Table, rows: Labels, labels: Labels, notes: list[str]) -> Groups:
+    """The plants or samples, if a column names them and they were read more than once."""
+    for column in filter(None, map(table.find, _SAMPLE_COLUMNS)):
+        names = table.text(column)[rows]
+        groups = np.where(names == "", -1 - rows, np.unique(names, return_inverse=True)[1])
+        counts = _groups_by_class(groups, labels)
+        if np.median(counts) >= 2 and counts.sum() < len(rows) <= _MOST_READINGS * counts.sum():
+            notes.append(
+                f"Spectra of one {column} stay on one side of every split; "
+                "set the group to none if they are independent."
+            )
+            return groups
+    return None
+
+
+def _groups_by_class(groups: NDArray[Any], labels: Labels) -> Labels:
+    return np.array([len(np.unique(groups[labels == n])) for n in range(labels.max() + 1)])
 
 
 def _one_spelling(names: NDArray[np.str_], notes: list[str]) -> NDArray[np.str_]:

@@ -18,7 +18,7 @@ from cropcube.spectra.results import Predicted, summary_of
 from cropcube.spectra.scoring import accuracy_of
 from cropcube.tables.read import Table
 from cropcube.tables.write import write_table
-from cropcube_models.spectra.axis import BRIDGED_NM, resample, segments, spacing
+from cropcube_models.spectra.axis import is_too_coarse, resample, segments, spacing
 from cropcube_models.spectra.model import SpectraModel
 from cropcube_models.spectra.scorer import Labels
 
@@ -47,7 +47,7 @@ def predict(
     check_table(output, path, overwrite, *_COLUMNS)
     trained = SpectraModel.read(Path(model))
     given = read(path, units=units, prefix=prefix, sheet=sheet, encoding=encoding)
-    given = averaged(given, average, trained.label, path)
+    given = averaged(given, average, path, trained.label)
     spectra = _in_units(_on_wavelengths(given, trained, path), trained, path)
 
     is_whole = np.asarray(np.isfinite(spectra.values).all(axis=1) & spectra.values.any(axis=1))
@@ -55,7 +55,7 @@ def predict(
     probabilities = trained.probabilities(values)
     best, is_unusual = probabilities.argmax(axis=1), trained.envelope.excludes(values)
     found = np.array(trained.classes)[best], probabilities.max(axis=1).round(4), is_unusual
-    known = spectra.columns.drop(columns=list(_COLUMNS), errors="ignore")
+    known = spectra.columns.rename(columns={name: f"{name} (input)" for name in _COLUMNS})
     if known.columns.empty:
         known["spectrum"] = np.arange(1, len(known) + 1)
     added = pd.DataFrame(dict(zip(_COLUMNS, found, strict=True)), known.index[is_whole])
@@ -83,7 +83,7 @@ def _on_wavelengths(spectra: Spectra, model: SpectraModel, path: Path) -> Spectr
             f"model from {wanted[0]:g} to {wanted[-1]:g} {unit[model.is_numbered]}; "
             "name the bands as in training"
         )
-    if spacing(given) > max(BRIDGED_NM, 1.5 * spacing(wanted)):
+    if is_too_coarse(given, wanted):
         raise InputError(
             f"{path} has a band every {spacing(given):.3g} nm, too coarse for a model with one "
             f"every {spacing(wanted):.3g} nm; train on spectra of that instrument"

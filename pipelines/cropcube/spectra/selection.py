@@ -9,7 +9,7 @@ import pandas as pd
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.progress import track
-from cropcube.spectra.labelled import Labelled, labelled
+from cropcube.spectra.labelled import Labelled, labelled, names_of
 from cropcube.spectra.outputs import check_plot, check_table
 from cropcube.spectra.reading.sources import Source, read
 from cropcube.spectra.results import Selected, SensorAccuracy, StableBand
@@ -31,7 +31,7 @@ def bands(
     table: Source,
     label: str | None = None,
     *,
-    preprocess: Sequence[str] = PUBLISHED,
+    preprocess: str | Sequence[str] = PUBLISHED,
     out: Source | None = None,
     plot: Source | None = None,
     sensors: bool = True,
@@ -52,7 +52,7 @@ def bands(
 
     `out` takes the bands as a table, and `plot` the figure.
     """
-    path = Path(table)
+    path, preprocess = Path(table), names_of(preprocess)
     out, plot = (None if name is None else Path(name) for name in (out, plot))
     if out:
         check_table(out, path, overwrite, *_COLUMNS)

@@ -5,10 +5,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from cropcube.errors import InputError
-from cropcube.spectra.reading.layouts import on_axis
+from cropcube.spectra.reading.layouts import by_column
 from cropcube.spectra.reading.scan import Scan
 from cropcube.spectra.reading.spectra import Spectra
 from cropcube_models.spectra.axis import Floats
@@ -45,7 +44,7 @@ def read_viewspec(path: Path) -> Spectra:
     header, body = _split(path, r"^Wavelength([\t;, ])(.*)\n", "a ViewSpec")
     names = [name.strip() for name in header[2].split(header[1]) if name.strip()]
     columns = _columns(path, body.replace(header[1], " "), 1 + len(names))
-    return on_axis(columns[0], columns[1:], pd.DataFrame({"name": names}))
+    return by_column(columns[0], columns[1:], names)
 
 
 def _split(path: Path, marker: str, kind: str) -> tuple[re.Match[str], str]:

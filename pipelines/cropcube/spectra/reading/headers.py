@@ -10,10 +10,10 @@ _BANDS = (
 )
 
 
-def band_families(names: Iterable[str]) -> list[tuple[str, dict[str, float]]]:
+def band_families(names: Iterable[str]) -> list[dict[str, float]]:
     """Columns whose names differ only in a number (Wave_500, X0.51, 520 nm), largest family first.
 
-    Each family comes with the text before the number, and maps its names to their numbers.
+    Each family maps its names to their numbers.
     """
     families: dict[tuple[str, str], dict[str, float]] = {}
     for name in names:
@@ -23,5 +23,11 @@ def band_families(names: Iterable[str]) -> list[tuple[str, dict[str, float]]]:
             )
             number = float(re.sub(r"[,_p]", ".", match[2]))
             families.setdefault((prefix, suffix), {})[name] = number
-    found = [(prefix, family) for (prefix, _), family in families.items() if len(family) > 2]
-    return sorted(found, key=lambda pair: -len(pair[1]))
+    found = [_without_index(family) for family in families.values() if len(family) > 2]
+    return sorted(found, key=len, reverse=True)
+
+
+def _without_index(family: dict[str, float]) -> dict[str, float]:
+    """R calls a column of row numbers X1, beside X350 and X351."""
+    high = {name: number for name, number in family.items() if number >= 100}
+    return high if len(high) > len(family) / 2 and min(high.values()) > 300 else family

@@ -11,15 +11,16 @@ from cropcube.spectra.reading.spectra import Spectra
 from cropcube.tables.read import Table
 
 
-def averaged(spectra: Spectra, by: str | int | None, label: str | None, path: Path) -> Spectra:
+def averaged(spectra: Spectra, by: str | int | None, path: Path, *distinct: str | None) -> Spectra:
     """`by` is a column that names the sample, or the number of consecutive readings of each.
 
-    Readings of different labels or folders are never mixed. A sample keeps its first row's columns.
+    Readings that differ in folder, or in a `distinct` column such as the label, are never mixed.
+    A sample keeps its first row's columns.
     """
     if by is None:
         return spectra
     table = Table(path, spectra.columns)
-    apart = {name for name in (table.find(label or ""), table.find("subfolder")) if name}
+    apart = {found for name in (*distinct, "subfolder") if name and (found := table.find(name))}
     keys = spectra.columns[sorted(apart)].assign(**{"": 0})
     kinds = keys.groupby(list(keys), sort=False)
     if not str(by).isdecimal():
@@ -28,7 +29,7 @@ def averaged(spectra: Spectra, by: str | int | None, label: str | None, path: Pa
         keys[""] = np.where(names == "", -1 - np.arange(len(names)), pd.factorize(names)[0])
     elif not int(by) or (kinds.size().to_numpy() % int(by)).any():
         raise InputError(
-            f"the spectra of a class or folder in {path} do not come in whole sets of {by}; "
+            f"the spectra of a class, group or folder in {path} do not come in whole sets of {by}; "
             "remove the odd readings, or average by a column"
         )
     else:

@@ -14,10 +14,10 @@ from cropcube.spectra.reading.asd import read_asd
 from cropcube.spectra.reading.envi import read_envi
 from cropcube.spectra.reading.layouts import spectra_of
 from cropcube.spectra.reading.spectra import NoSampleError, Spectra
-from cropcube.spectra.reading.units import COUNTS, check_units, settled
+from cropcube.spectra.reading.units import COUNTS, check_units, check_wavelengths, settled
 from cropcube.tables.formats import check_size
 from cropcube.tables.read import SUFFIXES, read_table
-from cropcube_models.spectra.axis import WATER, Floats, outside, resample
+from cropcube_models.spectra.axis import WATER, Floats, is_too_coarse, outside, resample
 
 Source = str | Path
 
@@ -95,6 +95,7 @@ def _file(path: Path, units: str, prefix: str | None, sheet: str | None, encodin
         spectra = exports.read_viewspec(path)
     else:
         spectra = spectra_of(read_table(path, encoding=encoding, sheet=sheet, repeats=True), prefix)
+    check_wavelengths(spectra, path)
     spectra = settled(spectra, units, path)
     values = spectra.values[:, outside(spectra.wavelengths, WATER)]
     if len(values) == 1 and np.sum(np.abs(values - 1) < _WHITE) > 0.8 * values.size:
@@ -129,6 +130,9 @@ def _joined(parts: dict[Path, Spectra]) -> Spectra:
         )
     axes = Counter(part.wavelengths.tobytes() for part in parts.values())
     wavelengths: Floats = np.frombuffer(axes.most_common(1)[0][0]).copy()
+    for path, part in parts.items():
+        if is_too_coarse(part.wavelengths, wavelengths):
+            raise InputError(f"{path} has much broader bands than the other files; move it out")
     listed = list(parts.values())
     values = [
         part.values

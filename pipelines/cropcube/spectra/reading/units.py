@@ -12,6 +12,7 @@ from cropcube_models.spectra.axis import WATER, Floats, outside
 COUNTS = "counts"
 FULL_SCALE = {"fraction": 1.0, "percent": 100.0, "per-10000": 10_000.0, COUNTS: 1.0}
 _BRIGHTEST = 1.5  # reflectance passes 1 in glint, and over a dirty panel
+_SHORTEST_NM = 150  # air absorbs anything shorter
 _NO_DATA = -999  # and below: -9999, and the USGS library's -1.23e34
 
 
@@ -31,6 +32,16 @@ def nanometres(numbers: Floats) -> tuple[Floats, bool]:
     return numbers, bool(numbers.min() < 100)
 
 
+def check_wavelengths(spectra: Spectra, path: Path) -> None:
+    """In a table without a header, the first spectrum would pass for the wavelengths."""
+    numbers = spectra.wavelengths
+    if (numbers % 1).any() if spectra.is_numbered else numbers[0] < _SHORTEST_NM:
+        raise InputError(
+            f"the bands of {path} are named by neither wavelengths nor band numbers; "
+            "give it a header, with wavelengths in nm"
+        )
+
+
 def peaks(wavelengths: Floats, values: Floats) -> Floats:
     """Each spectrum's upper decile, away from the water bands' noise. NaN for an empty one."""
     kept = outside(wavelengths, WATER)
@@ -47,11 +58,12 @@ def level(wavelengths: Floats, values: Floats) -> float:
 def settled(spectra: Spectra, units: str, path: Path) -> Spectra:
     """Reflectance as fractions. Units that neither the file nor the user states go by size."""
     values = np.where(spectra.values <= _NO_DATA, np.nan, spectra.values)
+    values[~np.nan_to_num(values).any(axis=1)] = np.nan  # a failed reading
     if not (usual := level(spectra.wavelengths, values)):
         raise InputError(f"{path} holds no values but zeros or empty cells; export it again")
-    if spectra.is_stated:
+    if spectra.is_stated or units == "auto":
         units = spectra.units
-    elif not (is_stated := units != "auto"):
+    if not (is_stated := units != "auto"):
         _check_unmixed(peaks(spectra.wavelengths, values), path)
         fitting = (
             name for name in ("fraction", "percent") if usual <= _BRIGHTEST * FULL_SCALE[name]
@@ -63,7 +75,7 @@ def settled(spectra: Spectra, units: str, path: Path) -> Spectra:
             f"or give the right units: {', '.join(FULL_SCALE)}"
         )
     values /= FULL_SCALE[units]
-    return replace(spectra, values=values, units=units, is_stated=spectra.is_stated or is_stated)
+    return replace(spectra, values=values, units=units, is_stated=is_stated)
 
 
 def _check_unmixed(heights: Floats, path: Path) -> None:

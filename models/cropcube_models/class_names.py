@@ -30,11 +30,15 @@ wetland|woody wetland|herbaceous wetland|marsh|湿地|沼泽; water|open water|�
 built up|urban|developed|building|settlement|village|建筑|建设用地|居民地|村庄; road|道路;
 bare|bare soil|bare land|barren|裸地|荒地; greenhouse|大棚|温室
 """
-_NO_LABEL = {"", "?", "-", "na", "n/a", "nan", "unknown", "unsure", "nodata", "未知", "不确定"}
+_NO_LABEL = {
+    *("", "?", "-", "na", "n/a", "#n/a", "nan", "null"),
+    *("unknown", "unsure", "nodata", "未知", "不确定"),
+}
+_SPACING = re.compile(r"(?<=[^\s\d_-])[\s_-]+|(?<=\S)[\s_-]+(?![\s\d_-])")  # 1-1 is not 11
 
 
 def _key(label: str) -> str:
-    return re.sub(r"(?<=\S)[\s_-]+", "", unicodedata.normalize("NFKC", label).strip()).casefold()
+    return _SPACING.sub("", unicodedata.normalize("NFKC", label).strip()).casefold()
 
 
 _NAMES = {
@@ -50,6 +54,11 @@ def canonical(label: str) -> str:
     return _NAMES.get(_key(label), label.strip())
 
 
+def meaning(label: str) -> str | int:
+    """What all spellings of a label share: its code if it is a whole number, or else a key."""
+    return _key(canonical(label)) if (code := _code(label)) is None else code
+
+
 def classes_of(labels: Sequence[str] | NDArray[np.str_], scheme: ClassScheme) -> NDArray[np.uint8]:
     """Class numbers from 1, and 0 for an empty or "unknown" label.
 
@@ -59,10 +68,11 @@ def classes_of(labels: Sequence[str] | NDArray[np.str_], scheme: ClassScheme) ->
     distinct, positions = np.unique(np.asarray(labels, str), return_inverse=True)
     texts: list[str] = distinct.tolist()
     codes = {code for text in texts if (code := _code(text))}
-    # Class 2 is code 2 in no built-in scheme.
-    if scheme.name in SCHEMES and 2 in codes and codes <= set(range(len(scheme.names) + 1)):
+    # Class 2 is code 2 in no built-in scheme, nor in one that was made from the names of crops.
+    is_doubtful = scheme.name in SCHEMES or (2 not in scheme.codes and _encode(2, scheme) != 2)
+    if is_doubtful and 2 in codes and codes <= set(range(len(scheme.names) + 1)):
         raise ModelError(
-            f"the labels {sorted(codes)} look like class numbers, not codes of {scheme.name}; "
+            f"the labels {sorted(codes)} look like class numbers, not the codes of the classes; "
             f"write the names: {', '.join(scheme.names)}"
         )
     return np.array([_number(text, scheme) for text in texts], np.uint8)[positions]
@@ -71,6 +81,10 @@ def classes_of(labels: Sequence[str] | NDArray[np.str_], scheme: ClassScheme) ->
 def _code(label: str) -> int | None:
     whole = re.fullmatch(r"(-?\d{1,9})([.,]0*)?", _key(label))
     return int(whole[1]) if whole else None
+
+
+def _encode(code: int, scheme: ClassScheme) -> int:
+    return int(scheme.encode(np.array([code]))[0])
 
 
 def _number(label: str, scheme: ClassScheme) -> int:
@@ -83,7 +97,9 @@ def _number(label: str, scheme: ClassScheme) -> int:
     if _key(label) in _NO_LABEL:
         return 0
     if (code := _code(label)) is not None:
-        return int(scheme.encode(np.array([code]))[0])
+        if code not in scheme.codes:
+            scheme.require_codes()  # it may be the code of a class that is known only by name
+        return _encode(code, scheme)
     if name.endswith(" wheat") and _key(name) in _NAMES and "wheat" in names:
         return names.index("wheat") + 1
     # Whether wheat is outside a class such as "grain" or "winter wheat" is not ours to say.

@@ -306,3 +306,24 @@ def test_a_raster_reference_needs_no_crs(tmp_path):
     expected = pd.crosstab(TRUTH[:290, :300].ravel(), MAPPED[:290].ravel()).loc[:, 1:]
     assert result.accuracy["confusion"] == expected.to_numpy().tolist()
     assert (result.training_pixels, result.hectares) == (3000, [])
+
+
+def test_field_data_of_several_years_need_the_maps_year(map, tmp_path):
+    x, y = CORNER @ (200.5, 200.5)
+    right, wrong = NAMES[MAPPED[200, 200]], NAMES[MAPPED[200, 200] % 3 + 1]
+    path = tmp_path / "field.csv"
+    path.write_text(f"x,y,crop,year\n{x},{y},{wrong},2020\n{x},{y},{right},2021\n")
+    assert assess(map, path, crs=ALBERS, year=2021).accuracy["overall"] == 1
+    for year, cause in [(None, "several years"), (2019, "no row of 2019")]:
+        with pytest.raises(InputError, match=cause):
+            assess(map, path, crs=ALBERS, year=year)
+
+
+def test_the_catch_all_class_sets_no_precision_under_any_name(tmp_path):
+    values = np.uint8(np.random.default_rng(0).choice([1, 2, 3], (200, 200), p=[0.5, 0.47, 0.03]))
+    path = write_raster(tmp_path / "codes.tif", values, ALBERS, CORNER)
+    sizes = [
+        sample(path, tmp_path / f"{n}.csv", classes={"a": [1], "b": [2], name: [3]}).points
+        for n, name in enumerate(["other", "其他", "rye"])
+    ]
+    assert sizes[0] == sizes[1] < sizes[2]

@@ -1,18 +1,27 @@
 """Training on tables of samples, and predicting tables and rasters with the result."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import shapely
+from odc.geo.geobox import GeoBox
+from scipy.ndimage import binary_dilation
 from typer.testing import CliRunner
 
 import cropcube
 from benchmarks import transfer
 from cropcube.cli.app import app
+from cropcube.learning.seen import trained_on
+from cropcube.reading.samples import read_samples
 from cropcube.simulate import covers
 from cropcube.space.grid import LONLAT, transformer
+from cropcube.space.masks import mask_of
+from cropcube.space.windows import Window
+from cropcube_models.spec import read_spec
 from tests.jobs import CORNER, write_raster
 
 BANDS = [covers.BANDS.index(band) for band in transfer.BANDS]
@@ -91,6 +100,63 @@ def test_it_maps_a_raster_alike_and_its_own_points_never_count(model, tmp_path):
     # The training points are the first 20 rows of pixels, and each hides its neighbours too.
     result = cropcube.assess(tmp_path / "map.tif", tmp_path / "in.csv")
     assert (result.training_pixels, result.accuracy["pixels"]) == (21 * 40, 19 * 40)
+
+
+def test_only_reflectance_is_learnt_and_marks_for_no_data_are_cloud(tmp_path):
+    frame = samples(60, 1).filter(regex="_[14]$|label")
+    frame.loc[0, "red_1"] = np.nan
+    clean = read_samples(saved(frame, tmp_path / "a.csv"))
+    frame.loc[0, "red_1"] = 65535
+    more = frame.assign(cdl_2020=1, cdl_2021=5, date_1="May", date_2="July")
+    more = read_samples(saved(more, tmp_path / "b.csv"))
+    assert more.inputs.bands == tuple(transfer.BANDS)
+    np.testing.assert_array_equal(more.series(more.inputs), clean.series(clean.inputs))
+    # A model that was trained on another layer of a raster finds it.
+    assert more.series(replace(more.inputs, bands=("cdl",)))[0].tolist() == [[1], [5]]
+
+
+def learnt(frame, folder, year=None, **options):
+    """The pixels of the simulated raster that a model of this table must not be assessed on."""
+    path, grid = saved(frame, folder / "t.csv"), GeoBox((40, 40), CORNER, "EPSG:32615")
+    spec = read_spec(cropcube.train(samples=path, out=folder / "m", steps=1, **options).model)
+    return mask_of(trained_on(spec, grid, year, None), Window(0, 0, 40, 40))
+
+
+def test_training_places_are_known_however_the_table_gives_them(tmp_path, capsys):
+    frame = samples(1600, 1).sample(150, random_state=0)
+    frame.iloc[:20, frame.columns.get_loc("label")] = ""
+    frame.iloc[20:30, frame.columns.get_loc("lon")] = np.nan
+
+    def around(rows):
+        return binary_dilation(np.isin(range(1600), rows).reshape(40, 40), np.ones((3, 3)))
+
+    bare, expected = frame.drop(columns=["lon", "lat"]), around(frame.index[30:])
+    x, y = transformer(LONLAT, "EPSG:32615").transform(frame.lon, frame.lat)
+    assert (learnt(frame, tmp_path) == expected).all()
+    assert "10 labelled rows have no lon and lat" in capsys.readouterr().err
+    assert (learnt(bare.assign(X=frame.lon, Y=frame.lat), tmp_path) == expected).all()
+    metres = bare.assign(x=np.where(np.isfinite(x), x, np.nan), y=np.nan_to_num(y, posinf=0))
+    assert (learnt(metres, tmp_path, crs="EPSG:32615") == expected).all()
+    assert not learnt(bare.assign(x=110, y=40), tmp_path).any()  # pixels, not a place in China
+    dated = frame.assign(year=[2020] * 100 + [2021] * 50)
+    assert (learnt(dated, tmp_path, 2021) == around(frame.index[100:])).all()
+    corners = transformer("EPSG:32615", LONLAT).transform(*CORNER @ np.array([[5, 25], [5, 25]]))
+    field = shapely.box(*np.transpose(corners).ravel())
+    assert learnt(bare.assign(wkt=field.wkt), tmp_path)[7:23, 7:23].all()
+
+
+def test_columns_keep_their_kind_in_another_format(model, tmp_path):
+    frame = samples(30, 1).assign(plot="007", count=3)
+    out = cropcube.predict(model, saved(frame, tmp_path / "a.csv"), tmp_path / "a.parquet").table
+    kept = pd.read_parquet(out)[frame.columns]
+    pd.testing.assert_frame_equal(kept, frame, check_dtype=False)
+    assert kept["count"].dtype == int
+    ids = pd.array([2**60 + 1] * 29 + [None], "Int64")
+    frame.assign(id=ids, geometry=b"\xc6", tags=[[1, 2]] * 30).to_parquet(tmp_path / "b.parquet")
+    cropcube.predict(model, tmp_path / "b.parquet", tmp_path / "b.xlsx")
+    out = cropcube.predict(model, tmp_path / "b.parquet", tmp_path / "b.csv").table
+    first = pd.read_csv(out, dtype=str).loc[0, ["id", "geometry", "tags"]]
+    assert first.tolist() == [str(2**60 + 1), "c6", "[1 2]"]
 
 
 def test_a_late_season_is_named_and_mended_by_alignment_or_field_points(tmp_path):

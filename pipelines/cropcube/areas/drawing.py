@@ -16,6 +16,7 @@ from cropcube.results.maps import SampleResult
 from cropcube.space import grid as grids
 from cropcube.tables.write import write_table
 from cropcube_models.allocation import MAX_POINTS, Wanted, allocate, expected_precision
+from cropcube_models.class_names import canonical
 
 if TYPE_CHECKING:
     from cropcube.steps.tiled import StartPool
@@ -52,7 +53,7 @@ def draw(
         raise InputError(f"{map.path} has no mapped pixel in the area; check the map and the zones")
     if not per_zone:
         pixels, hectares = pixels.sum(axis=0)[None], hectares.sum(axis=0)[None]
-    crops = np.array([name != "other" for name in map.names])
+    crops = np.array([canonical(name) != "other" for name in map.names])
     sizes = np.array([allocate(row, crops, wanted) for row in pixels])
     if per_zone:
         sizes[0] = np.minimum(sizes[0], np.ceil(pixels[0] * sizes[1:].sum() / pixels.sum()) + 2)

@@ -94,5 +94,6 @@ def against_field_data(
         return checked(result, map, area.boundary, data.geometries, classes)
     result = replace(counted(counts), notes=[*notes, *sample.notes])
     if flaw := sample.flaw or sample.shortage():
+        result.notes.append("the accuracy is that of the labelled points, not weighted by area")
         return checked(result, map, counts.area.boundary, data.geometries, classes, flaw)
     return estimated(result, counts, sample)

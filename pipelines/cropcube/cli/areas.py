@@ -19,6 +19,7 @@ ZoneField = Annotated[str | None, Option(help="The field that names each zone.")
 Where = Annotated[str | None, Option(help="Keep only some zones, as in \"STATE = '17'\".")]
 Unit = Annotated[str, Option(help="ha, acre or mu.")]
 Out = Annotated[Path | None, Option(help="A .csv or .xlsx table to write.")]
+Year = Annotated[int | None, Option(help="The map's year, if the reference holds several.")]
 Label = Annotated[str | None, Option(help="The column of crops, if its name is unusual.")]
 Datum = Annotated[str | None, Option(help="Of points in China: wgs84, cgcs2000, gcj02 or bd09.")]
 Crs = Annotated[str | None, Option(help="Of points that are not in degrees, such as EPSG:32652.")]
@@ -44,6 +45,7 @@ def assess(
     where: Where = None,
     unit: Unit = "ha",
     out: Out = None,
+    year: Year = None,
     label: Label = None,
     datum: Datum = None,
     crs: Crs = None,
@@ -68,6 +70,7 @@ def area(
     where: Where = None,
     unit: Unit = "ha",
     out: Out = None,
+    year: Year = None,
     label: Label = None,
     datum: Datum = None,
     crs: Crs = None,

@@ -20,6 +20,7 @@ def area(
     map: str | Path,
     *,
     reference: str | Path | None = None,
+    year: int | None = None,
     classes: Classes = None,
     zones: str | Path | None = None,
     zone_field: str | None = None,
@@ -39,8 +40,10 @@ def area(
         raise InputError(f"{opened.path} has no CRS, so its pixels have no area; save it with one")
     ground = zoned(opened, zones, zone_field, where, encoding)
     if reference:
-        result = against_file(opened, ground, path_list(reference)[0], encoding, field, classes)
-    elif given := [name for name, value in field.items() if value]:
+        result = against_file(
+            opened, ground, path_list(reference)[0], year, encoding, field, classes
+        )
+    elif given := [name for name, value in {**field, "year": year}.items() if value]:
         raise InputError(f"the option {given[0]} is about a reference; give one")
     else:
         result = counted(tally(opened, ground, thread_pool))

@@ -24,6 +24,7 @@ def assess(
     map: str | Path,
     reference: str | Path,
     *,
+    year: int | None = None,
     classes: Classes = None,
     zones: str | Path | None = None,
     zone_field: str | None = None,
@@ -37,7 +38,8 @@ def assess(
 
     Only a probability sample gives intervals and bias-adjusted areas. `classes` turns a reference
     raster's codes into the map's classes; by default they are the codes that the model was trained
-    on. Ground that it was trained on is left out. `out` is a table to write. Raises InputError.
+    on. Ground that it was trained on is left out. `year` is the map's, for field data of several.
+    `out` is a table to write. Raises InputError.
     """
     (source,), unit, table = path_list(reference), unit_named(unit), table_path(out)
     is_raster = source.is_dir() or not is_field_data(source)
@@ -48,7 +50,7 @@ def assess(
     if is_raster:
         result = _against_raster(opened, area, source, classes)
     else:
-        result = against_file(opened, area, source, encoding, field, classes)
+        result = against_file(opened, area, source, year, encoding, field, classes)
     if result.accuracy is None and result.reference != "sample":
         raise InputError(f"there is nothing to assess in {source}: {result.note}")
     result = replace(result, unit=unit, tables=[str(table)] if table else [])
@@ -60,13 +62,21 @@ def assess(
 
 
 def against_file(
-    map: ClassMap, area: Area, path: Path, encoding: str, field: ReferenceOptions, classes: Classes
+    map: ClassMap,
+    area: Area,
+    path: Path,
+    year: int | None,
+    encoding: str,
+    field: ReferenceOptions,
+    classes: Classes,
 ) -> MapResult:
     from cropcube.reading.field_data import read_field_data
 
     options, scheme = dict(field), map.tags.classes
     design = options.pop("design", None)
     data = read_field_data(path, encoding=encoding, **options)  # type: ignore[arg-type]
+    if not len((data := data.of_year(year)).labels):
+        raise InputError(f"{path} has no row of {year}; check --year")
     if classes:
         map = replace(map, tags=replace(map.tags, classes=_ordered(class_scheme(classes), scheme)))
     return measuring.against_field_data(

@@ -10,6 +10,7 @@ from cropcube.learning.probing import check_scale
 from cropcube.reading.samples import Samples
 from cropcube.results.models import TableResult
 from cropcube.steps.mapping import Model
+from cropcube.tables import TEXT
 from cropcube.tables.read import read_table
 from cropcube.tables.write import check_suffix, write_table
 from cropcube_models.domain import season_of
@@ -35,7 +36,7 @@ def predict_table(model: Model, samples: Samples, target: Path, align: str) -> T
     spec, table = model.spec, samples.table
     if table.find(PREDICTED) and not table.find(CONFIDENCE):
         raise InputError(f"{table.path} has a column {PREDICTED} of its own; rename it")
-    series = samples.matched(spec.inputs).series
+    series = samples.series(spec.inputs)
     probed = series[:: len(series) // _PROBED + 1]
     with as_input_error(f"{table.path}: "):
         check_scale(probed, spec.normalisation, guessed=False)
@@ -48,9 +49,9 @@ def predict_table(model: Model, samples: Samples, target: Path, align: str) -> T
         warnings += spec.domain.departures(probed, spec.inputs, aligned=positions is not None)
     result = predict_samples(model.folder, series, positions)
     names = np.array([None, *spec.classes.names], object)
+    frame = table.frame if target.suffix.lower() in TEXT else table.typed()
     write_table(
-        target,
-        table.frame.assign(**{PREDICTED: names[result.classes], CONFIDENCE: result.confidence}),
+        target, frame.assign(**{PREDICTED: names[result.classes], CONFIDENCE: result.confidence})
     )
     counts = np.bincount(result.classes, minlength=len(names)).tolist()
     return TableResult(

@@ -1,17 +1,20 @@
 """`cropcube train --samples`: a per-pixel model from tables of labelled points."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.learning.seen import seen_at
 from cropcube.learning.training import SampleTraining
-from cropcube.reading.field_data import LABEL, read_field_data
+from cropcube.progress import say
+from cropcube.reading.field_data import LABEL, YEAR, places_in
 from cropcube.reading.field_options import FieldOptions
 from cropcube.reading.samples import Samples
+from cropcube.results import Json
+from cropcube.tables.read import Table
 from cropcube_models.class_names import classes_of
 from cropcube_models.classes import ClassScheme
 from cropcube_models.label_scheme import scheme_of_labels
@@ -35,16 +38,35 @@ def sample_training(
             "samples have no neighbours, so they train the pixel network; name no other"
         )
     inputs = read_spec(base).inputs if base else tables[0].inputs
-    tables = [each.matched(inputs) for each in tables]
     names = [fields.label] if fields.label else LABEL
     labels = [each.table.text(each.table.require(*names)) for each in tables]
     scheme = scheme or scheme_of_labels(np.concatenate(labels))
     sets, seen = [], []
     for each, texts in zip(tables, labels, strict=True):
         with as_input_error(f"{each.table.path}: "):
-            sets.append(Points(each.series, classes_of(texts, scheme)))
+            classes = classes_of(texts, scheme)
+        sets.append(Points(each.series(inputs), classes))
         if not len(sets[-1].usable()):
             raise InputError(f"no row of {each.table.path} has both a label and a clear period")
-        if fields.crs or each.table.find("lon", "longitude", "lng", "经度"):
-            seen += seen_at(read_field_data(each.table.path, **asdict(fields)).geometries, year)
+        seen += _seen(each.table, classes > 0, fields, year)
     return SampleTraining(folder, settings, base, sets, inputs, scheme, seen)
+
+
+def _seen(
+    table: Table, is_learnt: NDArray[np.bool_], fields: FieldOptions, year: int | None
+) -> list[Json]:
+    """Where the labelled rows are. A row's own year comes before `year`."""
+    places, is_placed = places_in(table, fields.crs, fields.datum)
+    if unplaced := np.count_nonzero(is_learnt & ~is_placed):
+        say(
+            f"{table.path.name}: {unplaced:,} labelled rows have no lon and lat, nor x and y with "
+            "--crs, so `assess` cannot leave them out"
+        )
+    years = table.text(column) if (column := table.find(*YEAR)) else np.full(len(places), "")
+    return [
+        entry
+        for text in np.unique(years).tolist()
+        for entry in seen_at(
+            places[is_learnt & is_placed & (years == text)], int(text) if text.isdecimal() else year
+        )
+    ]

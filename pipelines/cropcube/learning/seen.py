@@ -54,9 +54,15 @@ def seen_in(
 
 def seen_at(lonlat: NDArray[np.object_], year: int | None) -> list[Json]:
     """The same for samples at these places."""
-    points = np.unique(shapely.get_coordinates(shapely.centroid(lonlat)).round(5), axis=0)
-    wkt = shapely.to_wkt(shapely.multipoints(points), 5) if len(points) else None
-    return [{"crs": grids.LONLAT, "year": year, "wkt": wkt}] if wkt else []
+    is_field = shapely.get_dimensions(lonlat) == 2
+    fields = polygons_of(shapely.union_all(shapely.make_valid(lonlat[is_field])))
+    places = np.unique(shapely.get_coordinates(lonlat[~is_field]).round(5) @ (1, 1j))
+    points = shapely.multipoints(np.column_stack([places.real, places.imag]))
+    return [
+        {"crs": grids.LONLAT, "year": year, "wkt": shapely.to_wkt(ground, 6)}
+        for ground in (points, fields)
+        if ground
+    ]
 
 
 def trained_on(spec: ModelSpec, grid: GeoBox, year: int | None, identity: object) -> BaseGeometry:
@@ -65,7 +71,7 @@ def trained_on(spec: ModelSpec, grid: GeoBox, year: int | None, identity: object
     The same ground in another year is new data, if both years are known. A raster with no CRS is
     known by `identity`.
     """
-    whole, parts = outline(Window.whole(grids.shape_of(grid))), []
+    whole, parts, points = outline(Window.whole(grids.shape_of(grid))), [], []
     for seen in spec.provenance.get("seen", ()):
         ground = shapely.from_wkt(seen["wkt"])
         if grid.crs is None or "crs" not in seen:
@@ -74,13 +80,25 @@ def trained_on(spec: ModelSpec, grid: GeoBox, year: int | None, identity: object
         elif None in (year, seen["year"]) or year == seen["year"]:
             pixels = grids.to_pixels(ground, seen["crs"], grid)
             if shapely.get_dimensions(pixels) == 0:
-                reach, points = _POINT_REACH / grids.pixel_metres(grid), shapely.get_parts(pixels)
-                near = points[shapely.dwithin(points, whole, reach)]
-                parts += list(shapely.buffer(near, max(reach, 1), cap_style="square"))
+                points.append(shapely.get_coordinates(pixels))
             elif np.isfinite(pixels.bounds).all() and pixels.envelope.intersects(whole):
                 # On another grid, this takes in the pixels that only partly overlap a seen one.
                 parts.append(shapely.make_valid(pixels).buffer(0.49, join_style="mitre"))
-    return polygons_of(shapely.union_all(parts).intersection(whole))
+    parts = list(shapely.get_parts(polygons_of(shapely.union_all(parts).intersection(whole))))
+    if points:
+        parts += _around(np.concatenate(points), grid)
+    return polygons_of(shapely.disjoint_subset_union_all(parts))
+
+
+def _around(points: NDArray[np.float64], grid: GeoBox) -> list[BaseGeometry]:
+    """The pixels near (column, row) points, as a box for each run of them along a row."""
+    reach, size = max(1, int(_POINT_REACH / grids.pixel_metres(grid))), grids.shape_of(grid)[::-1]
+    near = points[((points >= -reach) & (points < np.add(size, reach))).all(axis=1)]
+    pixels = np.floor(near)[np.lexsort(np.floor(near).T)]
+    cols, rows = np.diff(pixels, axis=0, prepend=-np.inf).T
+    starts = (rows > 0) | (cols > 2 * reach + 1)
+    low, high = pixels[starts] - reach, pixels[np.roll(starts, -1)] + reach + 1
+    return list(shapely.box(*low.clip(0, size).T, *high.clip(0, size).T))
 
 
 def seen_lonlat(spec: ModelSpec) -> BaseGeometry:

@@ -4,7 +4,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +41,7 @@ class Training(ABC):
     def _fit(self, work: Path, progress: Progress) -> tuple[ModelSpec, list[Json]]:
         """Train into `work`/model. Returns the spec, and the ground that was learnt from."""
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         start = self.base and [digest(self.base / name) for name in (SPEC_FILE, WEIGHTS_FILE)]
         return fingerprint(TRAINING_VERSION, asdict(self.settings), start, self._data())

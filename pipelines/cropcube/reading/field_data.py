@@ -12,10 +12,10 @@ import shapely
 from numpy.typing import NDArray
 
 from cropcube.errors import InputError, as_input_error
+from cropcube.reading.field_options import is_table
 from cropcube.space import gcj02
 from cropcube.space.boundary import read_features
 from cropcube.space.grid import LONLAT, transformer
-from cropcube.tables import read as tables
 from cropcube.tables.read import Table, read_table
 from cropcube_models.class_names import classes_of
 from cropcube_models.classes import ClassScheme
@@ -26,8 +26,17 @@ LABEL = (
 )
 NO_COLUMN = "none"  # as `label`: the file's columns say nothing about the class
 YEAR = ("year", "年份", "年度", "年")
-_LON = ("lon", "longitude", "lng", "long", "经度", "东经", "x", "point x", "easting")
-_LAT = ("lat", "latitude", "纬度", "北纬", "y", "point y", "northing")
+_UNITS = ("", "(°)", "(度)", "(deg)", "(degrees)", "(m)")  # that a header may end in
+_LON, _X, _LAT, _Y = (
+    [name + unit for unit in _UNITS for name in names]
+    for names in (
+        ("lon", "longitude", "lng", "long", "经度", "东经"),
+        ("x", "point x", "easting"),
+        ("lat", "latitude", "纬度", "北纬"),
+        ("y", "point y", "northing"),
+    )
+)
+_AXES, _GEOMETRY = (_LON + _X, _LAT + _Y), ("wkt", "geometry")
 _DATUM = ("datum", "坐标系", "坐标系统")
 # CGCS2000 and WGS 84 agree within a metre or so.
 _DATUMS = {"wgs84": None, "cgcs2000": None, "gcj02": gcj02.from_gcj02, "bd09": gcj02.from_bd09}
@@ -55,9 +64,13 @@ class FieldData:
         with as_input_error(f"{self.path}: "):
             return classes_of(self.labels, scheme)
 
-    def of_year(self, year: int) -> "FieldData":
-        """The rows of that year or of none, if there is a year column."""
+    def of_year(self, year: int | None) -> "FieldData":
+        """The rows of that year or of none. Without a year, the rows may not be of several."""
         if (column := self.table.find(*YEAR)) is None:
+            return self
+        if year is None:
+            if len(set(self.table.text(column)) - {""}) > 1:
+                raise InputError(f"{self.path} holds several years; give the imagery's with --year")
             return self
         years = self.table.numbers([column])[:, 0]
         kept = (years == year) | np.isnan(years)
@@ -80,7 +93,7 @@ def read_field_data(
     `unnamed` is the label of every row, where there is no column of labels.
     Bare degrees in China need `datum` or a datum column. Raises InputError.
     """
-    if path.suffix.lower() in tables.SUFFIXES:
+    if is_table(path):
         table, own_crs = read_table(path, encoding=encoding, sheet=layer), None
         shapes = _shapes_in(table)
     else:
@@ -90,7 +103,7 @@ def read_field_data(
         shapes, own_crs = features.shapes, features.crs
         if own_crs is None and not (crs or datum or table.find(*_DATUM)):
             raise InputError(f"{path} names no CRS; give the crs option, or save it with its .prj")
-    placed = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
+    placed = _is_placed(shapes)
     if unnamed and (label == NO_COLUMN or not (label or table.find(*LABEL))):
         labels = np.where(placed, unnamed, "")
     else:
@@ -107,25 +120,40 @@ def read_field_data(
     return FieldData(path, shapes, labels, table)
 
 
+def places_in(table: Table, crs: str | None, datum: str | None) -> tuple[Shapes, NDArray[np.bool_]]:
+    """Each row's place in WGS 84, and whether it has one, in a table that need not give any."""
+    shapes = np.full(len(table.frame), None)
+    if table.find(*_GEOMETRY) or all(table.find(*names) for names in _AXES):
+        found = _shapes_in(table)
+        points = shapely.get_coordinates(found)
+        # Columns named x and y may as well count pixels, or the metres of an unknown CRS.
+        if crs or table.find(*_LON) or ((np.abs(points) <= 180).all() and (points % 1).any()):
+            shapes = _to_wgs84(table, found, crs, datum)
+    return shapes, _is_placed(shapes)
+
+
+def _is_placed(shapes: Shapes) -> NDArray[np.bool_]:
+    return np.asarray(~(shapely.is_missing(shapes) | shapely.is_empty(shapes)))
+
+
 def _refuse(table: Table, wrong: NDArray[np.bool_], problem: str) -> None:
     if wrong.any():
         raise InputError(f"row {table.frame.index[int(wrong.argmax())]} of {table.path} {problem}")
 
 
 def _shapes_in(table: Table) -> Shapes:
-    if column := table.find("wkt", "geometry"):
+    if column := table.find(*_GEOMETRY):
         cells = table.frame[column].to_numpy()
-        if len(cells) and isinstance(cells[0], bytes):
+        if pd.api.types.infer_dtype(cells) == "bytes":
             return np.asarray(shapely.from_wkb(cells, on_invalid="ignore"))
         return np.asarray(shapely.from_wkt(table.text(column), on_invalid="ignore"))
-    points = np.column_stack([_coordinate(table, names) for names in (_LON, _LAT)])
+    points = np.column_stack([_coordinate(table, names) for names in _AXES])
     return np.where(np.isnan(points).any(axis=1), None, shapely.points(points))  # type: ignore[call-overload,no-any-return]
 
 
-def _coordinate(table: Table, names: tuple[str, ...]) -> NDArray[np.float64]:
-    """Decimal numbers, or degrees, minutes and seconds. The header may end in a unit."""
-    with_unit = (f"{name}({unit})" for name in names for unit in ("°", "度", "deg", "degrees", "m"))
-    column = table.require(*names, *with_unit)
+def _coordinate(table: Table, names: list[str]) -> NDArray[np.float64]:
+    """Decimal numbers, or degrees, minutes and seconds."""
+    column = table.require(*names)
     try:
         return table.numbers([column])[:, 0]
     except InputError:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
+from cropcube import tables
+
 VECTORS = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".fgb", ".kml")
 
 
@@ -19,8 +20,8 @@ class FieldOptions:
 
 
 def is_table(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in TABLES
+    return Path(path).suffix.lower() in tables.SUFFIXES
 
 
 def is_field_data(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in (*TABLES, *VECTORS)
+    return Path(path).suffix.lower() in (*tables.SUFFIXES, *VECTORS)

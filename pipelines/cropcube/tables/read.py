@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +16,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cropcube.errors import InputError
-from cropcube.tables import formats, layout, numerals
+from cropcube.tables import PARQUET, SPREADSHEETS, formats, layout, numerals
+from cropcube.tables import SUFFIXES as SUFFIXES
 
-SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
-SUFFIXES = (".csv", ".tsv", ".txt", *SPREADSHEETS, *PARQUET)
 _ESCAPED = r"^'([=+\-@])"  # how the writer keeps text from running as a formula
+_CODE = r"\s*(0\d|\d{16})"  # a number would lose these leading zeros or last digits
 _EVIDENCE = 20_000  # cells that are searched for the table's decimal mark
 
 
@@ -78,6 +78,17 @@ class Table:
                     f"column {column!r} of {self.path} {problem}"
                 ) from None
         return values.T
+
+    def typed(self) -> pd.DataFrame:
+        """`frame` with numbers for the text columns that hold nothing else. Codes stay text."""
+        frame = self.frame.copy(deep=False)
+        for name, cells in self.frame.items():
+            if cells.dtype == formats.TEXT and not cells.str.match(_CODE).any():
+                with suppress(InputError):
+                    values = self.numbers([str(name)])[:, 0]
+                    is_whole = ((values % 1 == 0) & (np.abs(values) < 2**53)).all()
+                    frame[name] = values.astype(np.int64) if is_whole else values
+        return frame
 
     def _numbers(self, cells: "pd.Series[Any]", missing: Collection[str]) -> NDArray[np.float64]:
         if pd.api.types.is_numeric_dtype(cells):
@@ -142,6 +153,9 @@ def _parquet(path: Path, repeats: bool) -> pd.DataFrame:
     table = table.select([n for n, name in enumerate(table.column_names) if "__index_" not in name])
     table = table.rename_columns(_unique(path, [n.strip() for n in table.column_names], repeats))
     frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, split_blocks=True)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and column.type == pa.int64():  # as floats, long ids would be rounded
+            frame[name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     return frame
 

@@ -34,6 +34,8 @@ def write_table(path: Path, frame: pd.DataFrame | Mapping[str, pd.DataFrame]) ->
     sheets = {"Sheet1": frame} if isinstance(frame, pd.DataFrame) else frame
     if len(sheets) != 1 and suffix != ".xlsx":
         raise InputError(f"{path} can hold only one table; name an .xlsx file")
+    if suffix != ".parquet":
+        sheets = {name: _flat(each) for name, each in sheets.items()}
     first = next(iter(sheets.values()))
     with replacing(path) as file:
         if suffix == ".xlsx":
@@ -43,6 +45,21 @@ def write_table(path: Path, frame: pd.DataFrame | Mapping[str, pd.DataFrame]) ->
             first.astype(dict.fromkeys(mixed, "string")).to_parquet(file, index=False)
         else:
             _delimited(file, first, "\t" if suffix == ".tsv" else ",")
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """With text for the lists and bytes, such as geometries, that Parquet files hold."""
+
+    def flat(cell: Any) -> Any:
+        if isinstance(cell, bytes):
+            return cell.hex()
+        return cell if pd.api.types.is_scalar(cell) else str(cell)
+
+    frame = frame.copy(deep=False)
+    for name, column in frame.items():
+        if pd.api.types.infer_dtype(column) in ("bytes", "mixed"):
+            frame[name] = column.map(flat)
+    return frame
 
 
 def _delimited(file: BinaryIO, frame: pd.DataFrame, separator: str) -> None:

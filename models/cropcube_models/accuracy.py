@@ -77,6 +77,11 @@ class Accuracy:
             f1=tuple(_ratio(2 * r, a + m) for r, a, m in zip(right, actual, mapped, strict=True)),
         )
 
+    @property
+    def iou(self) -> tuple[float, ...]:
+        """Intersection over union."""
+        return tuple(f1 / (2 - f1) for f1 in self.f1)
+
     def to_json(self) -> dict[str, Any]:
         """Plain data, with None for NaN."""
         by_class = zip(self.names, self.users, self.producers, self.f1, strict=True)

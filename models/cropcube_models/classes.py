@@ -3,7 +3,7 @@
 import colorsys
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -15,6 +15,7 @@ from cropcube_models.errors import ModelError
 
 MAX_CLASSES = 255  # maps are uint8, and 0 is no data
 UNCODED = -(2**31)  # plus its number, the code of a class that is known only by name
+COLOURED = 2**24  # plus 0xrrggbb, the code of a colour in a label picture; a grey is its level
 _TABLE_SIZE = 2**16
 
 # The crops have the colours of the Cropland Data Layer, which analysts know by heart.
@@ -74,6 +75,16 @@ class ClassScheme:
     def names(self) -> tuple[str, ...]:
         """Class names; class `n` of a map is `names[n - 1]`."""
         return tuple(item.name for item in self.classes)
+
+    @property
+    def codes(self) -> tuple[int, ...]:
+        """All that it lists, with those that mean "no label"."""
+        return (*self.ignore, *(code for item in self.classes for code in item.codes))
+
+    @property
+    def is_coloured(self) -> bool:
+        """Whether its labels are pictures in colour."""
+        return any(COLOURED <= code < 2 * COLOURED for code in self.codes)
 
     def require_codes(self) -> None:
         """Raise ModelError unless a label raster can be read with this scheme."""
@@ -153,6 +164,25 @@ def custom_scheme(
     return ClassScheme("custom", classes, _whole_numbers(ignore, "'ignore'"))
 
 
+def colour_code(red: Any, green: Any, blue: Any) -> NDArray[np.int32]:
+    """The codes of 8-bit colours."""
+    red, green, blue = (np.asarray(level, np.int32) for level in (red, green, blue))
+    return np.where((red == green) & (red == blue), red, COLOURED | red << 16 | green << 8 | blue)
+
+
+def colour_of(code: int) -> tuple[int, ...]:
+    """Red, green and blue."""
+    return (code,) * 3 if code < COLOURED else tuple((code - COLOURED).to_bytes(3))
+
+
+def codes_in(text: str) -> list[int]:
+    """Numbers and #rrggbb colours, joined by +. Raises ValueError."""
+    parts = [part.strip() for part in text.split("+") if part.strip()]
+    if any(part[0] == "#" and len(part) != 7 for part in parts):
+        raise ValueError(text)
+    return [int(colour_code(*bytes.fromhex(p[1:])) if p[0] == "#" else p) for p in parts]
+
+
 def _whole_numbers(codes: object, owner: str) -> tuple[int, ...]:
     if not isinstance(codes, list | tuple | range) or not all(
         isinstance(code, Integral) and not isinstance(code, bool) for code in codes
@@ -174,6 +204,21 @@ def _cdl(name: str, **crops: tuple[int, ...]) -> ClassScheme:
     return ClassScheme(name, classes, (background, cloud))
 
 
+# The colours of the Gaofen Image Dataset: each of its five classes, then their finer kinds in its
+# fifteen, where garden plots count as forest. Black is unlabelled.
+_GID = {
+    "cropland": "#00ff00 + #00c800 + #96fa00 + #96c896",
+    "built-up": "#ff0000 + #c80000 + #fa0096 + #c89696 + #fa9696",
+    "forest": "#00ffff + #c800c8 + #9600fa + #9696fa",
+    "meadow": "#ffff00 + #fac800 + #c8c800",
+    "water": "#0000ff + #0000c8 + #0096c8 + #00c8fa",
+}
+
+
+def _gid(name: str, colours: Mapping[str, str]) -> ClassScheme:
+    return replace(custom_scheme({key: codes_in(text) for key, text in colours.items()}), name=name)
+
+
 SCHEMES = {
     scheme.name: scheme
     for scheme in (
@@ -184,6 +229,8 @@ SCHEMES = {
             (MapClass("target", "#e6550d", ()), MapClass("other", _COLORS["other"], (0,))),
             (),
         ),
+        _gid("gid", {"cropland": _GID["cropland"], "other": "+".join([*_GID.values()][1:])}),
+        _gid("gid-5", _GID),
     )
 }
 

@@ -40,6 +40,7 @@ class ModelSpec:
     """Everything about a trained model but its weights.
 
     A window must start at a multiple of `stride` and reach `halo` pixels beyond those it maps.
+    With a `window`, what it maps is one square of that side, counted from the grid's corner.
     """
 
     arch: str
@@ -56,6 +57,7 @@ class ModelSpec:
     training: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     units: str = "reflectance"
+    window: int | None = None
     format_version: int = FORMAT_VERSION
 
     def to_json(self) -> dict[str, Any]:
@@ -72,8 +74,9 @@ class ModelSpec:
         mean, std = (tuple(map(float, data["normalisation"][key])) for key in ("mean", "std"))
         if not len(mean) == len(std) == len(inputs.bands) or min(std) <= 0:
             raise ValueError("the normalisation does not fit the bands")
-        if int(data["halo"]) < 0 or int(data["stride"]) < 1:
-            raise ValueError("the halo or the stride is out of range")
+        window = None if data.get("window") is None else int(data["window"])
+        if int(data["halo"]) < 0 or int(data["stride"]) < 1 or (window or 1) < 0:
+            raise ValueError("the halo, the stride or the window is out of range")
         return cls(
             arch=str(data["arch"]),
             arch_settings=dict(data["arch_settings"]),
@@ -88,6 +91,7 @@ class ModelSpec:
             training=dict(data["training"]),
             provenance=dict(data["provenance"]),
             units=str(data["units"]),
+            window=window,
             format_version=data["format_version"],
         )
 

@@ -13,6 +13,7 @@ from cropcube_models.weights import write_model
 
 NARROW = {"compact": ARCHITECTURES["compact"].settings, "resunet": {"widths": [8] * 7}}
 NARROW |= {name: {**ARCHITECTURES[name].settings, "periods": 2} for name in ("temporal", "pixel")}
+NARROW["deeplab-se"] = {**ARCHITECTURES["deeplab-se"].settings, "widths": [16, 16]}
 NORMALISATION = Normalisation((0.12, 0.13, 0.14), (0.04, 0.05, 0.06))
 
 
@@ -70,6 +71,7 @@ def random_model(tmp_path_factory, inputs):
             network.halo,
             network.stride,
             sum(parameter.numel() for parameter in network.parameters()),
+            window=network.window,
         )
         folder = tmp_path_factory.mktemp(arch)
         write_model(folder, spec, network)

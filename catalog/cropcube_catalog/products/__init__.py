@@ -8,12 +8,13 @@ from cropcube_catalog.products.cdl import CDL
 from cropcube_catalog.products.hls import HLS
 from cropcube_catalog.products.landsat import LANDSAT
 from cropcube_catalog.products.modis import MODIS_09A1, MODIS_11A2, MODIS_13A1, MODIS_15A2H
+from cropcube_catalog.products.naip import NAIP
 from cropcube_catalog.products.profile import Band, BitField, Product, Quality
 from cropcube_catalog.products.sentinel2 import SENTINEL_2
 
 __all__ = ["PRODUCTS", "Band", "BitField", "Product", "Quality", "product_named"]
 
-_BUILT_IN = (LANDSAT, HLS, SENTINEL_2, MODIS_09A1, MODIS_13A1, MODIS_11A2, MODIS_15A2H, CDL)
+_BUILT_IN = (LANDSAT, HLS, SENTINEL_2, MODIS_09A1, MODIS_13A1, MODIS_11A2, MODIS_15A2H, NAIP, CDL)
 PRODUCTS: Mapping[str, Product] = MappingProxyType({each.name: each for each in _BUILT_IN})
 
 

@@ -38,6 +38,8 @@ class Band(_Table):
 
     assets: AssetKeys
     """STAC asset keys, tried in order."""
+    index: int | None = Field(default=None, ge=1)
+    """The band's number in an asset that holds several."""
     dtype: StoredType
     scale: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     offset: float = Field(default=0.0, allow_inf_nan=False)
@@ -142,6 +144,8 @@ class Product(_Table):
     """All bands, if not given."""
     period_days: int | None = Field(default=None, gt=0)
     """The days that one item covers, for products that are composites themselves."""
+    is_survey: bool = False
+    """A place is flown once in a year at most, so a composite is by default of the whole year."""
     naming: Literal["plain", "landsat", "modis", "hls", "sentinel-2", "cdl"] = "plain"
     """The convention by which items tell their platform, pass and version."""
     platforms: Names = ()

@@ -17,6 +17,7 @@ from cropcube_models.inference.windows import (
     relative_to,
     round_up,
     split,
+    squares,
     whole,
     window_shape,
     with_halo,
@@ -97,14 +98,18 @@ class Predictor:
         """Map `core`, or all of `pixels`, whose bands are in the model's order.
 
         Pixels outside `core` serve as context. For a tile of a larger grid, read the window that
-        `with_halo` gives. Raises ModelError for the wrong number of periods or bands.
+        `with_halo` gives, and start the core at a multiple of the spec's `window`, if it has one.
+        Raises ModelError for the wrong number of periods or bands.
         """
         spec = self.spec
         pixels.require(len(spec.inputs.periods), len(spec.inputs.bands))
         core = _explicit(core or whole(pixels.shape), pixels.shape)
         classes = np.zeros(window_shape(core), np.uint8)
         confidence = np.zeros_like(classes)
-        for part in split(core, self._window, spec.stride):
+        parts = (
+            squares(core, spec.window) if spec.window else split(core, self._window, spec.stride)
+        )
+        for part in parts:
             context, inside = with_halo(part, pixels.shape, spec.halo, spec.stride)
             window = pixels.crop(context)
             valid = window.valid()

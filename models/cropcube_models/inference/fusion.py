@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cropcube_models.networks.layers import ConvUnit, Head
+from cropcube_models.networks.layers import ConvUnit, Head, activate
 
 
 class FoldedConv(nn.Module):
@@ -18,13 +18,15 @@ class FoldedConv(nn.Module):
         self.bias = folded.bias.detach().to(device, dtype)
         self.stride = list(folded.stride)
         self.padding = [int(side) for side in folded.padding]
-        self.relu = unit.relu
+        self.dilation, self.groups = list(folded.dilation), folded.groups
+        self.relu, self.ceiling = unit.relu, unit.ceiling
 
     def forward(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
-        y = functional.conv2d(x, self.weight, self.bias, self.stride, self.padding)
+        geometry = self.stride, self.padding, self.dilation, self.groups
+        y = functional.conv2d(x, self.weight, self.bias, *geometry)
         if addend is not None:
             y += addend
-        return y.relu_() if self.relu else y
+        return activate(y, self.relu, self.ceiling)
 
 
 class OneDnnConv(FoldedConv):
@@ -32,7 +34,7 @@ class OneDnnConv(FoldedConv):
 
     def __init__(self, unit: ConvUnit, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__(unit, device, dtype)
-        self.geometry = (self.padding, self.stride, [1, 1], 1)
+        self.geometry = (self.padding, self.stride, self.dilation, self.groups)
         typical_input = [1, unit.conv.in_channels, 64, 64]
         self.weight = torch.ops.mkldnn._reorder_convolution_weight(
             self.weight, *self.geometry, typical_input
@@ -42,8 +44,11 @@ class OneDnnConv(FoldedConv):
         convolve = torch.ops.mkldnn._convolution_pointwise
         x = x.contiguous(memory_format=torch.channels_last)
         conv = (self.weight, self.bias, *self.geometry)
-        if addend is None:
-            y: Tensor = convolve(x, *conv, "relu" if self.relu else "none", [], "")
+        if self.ceiling:
+            assert addend is None, "no network caps a sum"
+            y: Tensor = convolve(x, *conv, "hardtanh", [0.0, self.ceiling], "")
+        elif addend is None:
+            y = convolve(x, *conv, "relu" if self.relu else "none", [], "")
         else:
             y = convolve.binary(x, addend, *conv, "add", 1.0, "relu" if self.relu else None, [], "")
         return y
@@ -57,7 +62,7 @@ def fuse(module: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
             setattr(module, name, fused(child, device, dtype))
         elif isinstance(child, Head):
             child.to(device)
-        elif any(child.children()):
+        elif any(child.children()) and not isinstance(child, nn.BatchNorm2d):
             fuse(child, device, dtype)
         else:
             child.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -56,6 +56,15 @@ def split(window: Window, side: int, stride: int) -> list[Window]:
     return list(product(cut(window[0], side, stride), cut(window[1], side, stride)))
 
 
+def squares(window: Window, side: int) -> list[Window]:
+    """Squares counted from the window's corner, of which the last are cut short."""
+    rows, columns = (
+        [slice(at, min(at + side, span.stop)) for at in range(span.start, span.stop, side)]
+        for span in window
+    )
+    return list(product(rows, columns))
+
+
 def cut(span: slice, side: int, stride: int) -> list[slice]:
     """`split` along one axis."""
     if span.stop <= span.start:

@@ -33,6 +33,13 @@ class Architecture:
     schedule: Schedule
     temporal: bool = False
     """Whether it has the temporal encoder, whose `build` also takes the number of `periods`."""
+    imagenet: str | None = None
+    """The Hugging Face repository of its encoder's weights; `build` then also takes `pretrain`."""
+
+    @property
+    def is_aerial(self) -> bool:
+        """Whether it is meant for images in which a field is hundreds of pixels wide."""
+        return self.imagenet is not None
 
     def build(self, channels: int, classes: int, settings: Mapping[str, Any]) -> "Network":
         """A network with random weights."""
@@ -42,18 +49,37 @@ class Architecture:
 
 
 _ENCODER = {"width": 16, "stem": 32}
+_AERIAL = Schedule(1800, 16, 128, 0.008)
+
+
+def _deeplab(*, attention: bool) -> Architecture:
+    settings = {"encoder": "tu-mobilenetv2_100", "widths": [128, 64], "rates": [4, 8, 12]}
+    settings["attention"] = attention
+    return Architecture("deeplab", settings, _AERIAL, imagenet="timm/mobilenetv2_100.ra_in1k")
+
+
+def _baseline(decoder: str, weights: str, window: int, halo: int) -> Architecture:
+    encoder = f"tu-{weights.partition('.')[0]}"
+    settings = {"encoder": encoder, "decoder": decoder, "window": window, "halo": halo}
+    return Architecture("baselines", settings, _AERIAL, imagenet=f"timm/{weights}")
+
 
 ARCHITECTURES = {
     "temporal": Architecture(
         "temporal", {**_ENCODER, "widths": [16, 48, 96]}, Schedule(1500, 16, 64, 0.02), True
     ),
-    "pixel": Architecture("pixel", _ENCODER, Schedule(800, 256, 1, 0.01, "adam"), True),
+    "pixel": Architecture("pixel", _ENCODER, Schedule(1400, 256, 1, 0.025, "adam"), True),
     "compact": Architecture(
         "compact", {"stem": 32, "widths": [16, 48, 96]}, Schedule(3000, 16, 64, 0.02)
     ),
     "resunet": Architecture(
         "resunet", {"widths": [16, 32, 64, 128, 256, 256, 512]}, Schedule(600, 4, 128, 0.02)
     ),
+    "deeplab-se": _deeplab(attention=True),
+    "deeplab": _deeplab(attention=False),
+    "unet": _baseline("unet", "resnet34.a1_in1k", 1024, 96),
+    "pspnet": _baseline("pspnet", "resnet50.a1_in1k", 256, 32),
+    "deeplab-xception": _baseline("deeplabv3plus", "xception65.ra3_in1k", 256, 32),
 }
 
 

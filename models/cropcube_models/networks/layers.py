@@ -1,10 +1,13 @@
 """What every network is made of, and what training and inference ask of one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from cropcube_models.inference.windows import relative_to, split, window_shape
 from cropcube_models.pixels import Window
 
 
@@ -13,11 +16,13 @@ class Network(nn.Module, ABC):
 
     Both sides of the input are multiples of `stride`. `halo` is the context that a pixel needs.
     `strip` asks for the same result from about that many rows at a time, to save memory.
-    No layer may use statistics of the window, or maps would depend on how they are tiled.
+    A network that sees past its halo names a `window`: it is then run on squares of that side,
+    counted from the corner of the whole grid, so that its maps do not depend on their tiles.
     """
 
     halo: int
     stride: int
+    window: int | None = None
 
     @abstractmethod
     def forward(
@@ -39,20 +44,36 @@ class ConvUnit(nn.Module):
         kernel: int | tuple[int, int],
         *,
         stride: int = 1,
+        dilation: int = 1,
         relu: bool = True,
+        ceiling: float | None = None,
     ) -> None:
         super().__init__()
         rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
-        padding = (rows - 1) // 2, (columns - 1) // 2
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
+        padding = (rows - 1) // 2 * dilation, (columns - 1) // 2 * dilation
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
-        self.relu = relu
+        self.relu, self.ceiling = relu, ceiling
 
     def forward(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
         y: Tensor = self.norm(self.conv(x))
         if addend is not None:
             y += addend
-        return y.relu_() if self.relu else y
+        return activate(y, self.relu, self.ceiling)
+
+
+def activate(x: Tensor, relu: bool, ceiling: float | None) -> Tensor:
+    """May overwrite `x`."""
+    if ceiling:
+        return functional.hardtanh(x, 0.0, ceiling, inplace=not x.requires_grad)
+    return x.relu_() if relu else x
+
+
+def patch_unit(inputs: int, outputs: int, side: int) -> ConvUnit:
+    """One linear output for each square of `side` pixels."""
+    unit = ConvUnit(inputs, outputs, side, stride=side, relu=False)
+    unit.conv.padding = 0, 0
+    return unit
 
 
 class Residual(nn.Module):
@@ -83,3 +104,36 @@ class Head(nn.Linear):
             # This order of factors yields one plane a class, which the later steps want.
             logits = torch.addmm(self.bias.float()[:, None], self.weight.float(), pixels.T)
         return logits.view(-1, count, rows, columns).transpose(0, 1)
+
+
+def crop(x: Tensor, window: Window, stride: float = 1) -> Tensor:
+    """The part under a window, of features that are `stride` of the window's pixels apart."""
+    rows, columns = (slice(int(span.start / stride), int(span.stop / stride)) for span in window)
+    return x[:, :, rows, columns]
+
+
+def enlarge(x: Tensor, factor: int) -> Tensor:
+    """Bilinear, and the same wherever a window is cut."""
+    with torch.autocast(x.device.type, enabled=False):
+        return functional.interpolate(x, scale_factor=float(factor), mode="bilinear")
+
+
+def in_squares(compute: Callable[[Window], Tensor], window: Window, side: int | None) -> Tensor:
+    """`compute(window)`, from squares whose temporaries are small enough to stay in cache."""
+    return assemble(compute, window, split(window, side, 1) if side else [window])
+
+
+def assemble(compute: Callable[[Window], Tensor], window: Window, parts: list[Window]) -> Tensor:
+    """`compute(window)`, from the disjoint `parts` that make it up."""
+    if len(parts) == 1:
+        return compute(window)
+    out = None
+    for part in parts:
+        values = compute(part)
+        if out is None:
+            layout = torch.channels_last if values.stride(1) == 1 else torch.contiguous_format
+            size = (*values.shape[:2], *window_shape(window))
+            out = torch.empty(size, dtype=values.dtype, device=values.device, memory_format=layout)
+        crop(out, relative_to(part, window)).copy_(values)
+    assert out is not None
+    return out

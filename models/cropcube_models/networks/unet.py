@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import torch
 from torch import Tensor, nn
 
 from cropcube_models.inference.windows import cut, relative_to, whole, window_shape, with_halo
-from cropcube_models.networks.layers import Head, Network
+from cropcube_models.networks.layers import Head, Network, assemble, crop
 from cropcube_models.pixels import Window
 
 _ENCODER_REACH = 2  # two 3 x 3 convolutions
@@ -44,7 +43,7 @@ class UNet(Network):
             x = in_strips(partial(self._encode, level, x), whole(shape), strip)
             levels.append(x)
             wanted.append(_scale(with_halo(wanted[-1], shape, self.decoder_reach, 2)[0], 0.5))
-        x = _crop(levels.pop(), wanted[len(self.decoders)])
+        x = crop(levels.pop(), wanted[len(self.decoders)])
         for level in reversed(range(len(self.decoders))):
             decode = partial(self._decode, level, x, wanted[level + 1], levels.pop())
             x = in_strips(decode, wanted[level], strip)
@@ -53,41 +52,27 @@ class UNet(Network):
     def _encode(self, level: int, finer: Tensor, window: Window) -> Tensor:
         factor = 2 if level else 1
         region, inside = with_halo(window, _shape(finer, shrink=factor), _ENCODER_REACH, 1)
-        return _crop(self.encoders[level](_crop(finer, _scale(region, factor))), inside)
+        return crop(self.encoders[level](crop(finer, _scale(region, factor))), inside)
 
     def _decode(
         self, level: int, coarse: Tensor, held: Window, skip: Tensor, window: Window
     ) -> Tensor:
         """`coarse` holds the window `held` of the level below. Level 0 gives logits."""
         region, inside = with_halo(window, _shape(skip), self.decoder_reach, 2)
-        below = _crop(coarse, relative_to(_scale(region, 0.5), held))
-        x = _crop(self.decoders[level](below, _crop(skip, region)), inside)
+        below = crop(coarse, relative_to(_scale(region, 0.5), held))
+        x = crop(self.decoders[level](below, crop(skip, region)), inside)
         return x if level else self.head(x)
 
 
 def in_strips(compute: Callable[[Window], Tensor], window: Window, rows: int | None) -> Tensor:
     """`compute(window)`, from strips whose temporaries are small enough to stay in cache."""
-    height, width = window_shape(window)
-    if rows is None or height <= 1.5 * rows:
+    if rows is None or window_shape(window)[0] <= 1.5 * rows:
         return compute(window)
-    out = None
-    for span in cut(window[0], rows, 2):
-        part = compute((span, window[1]))
-        if out is None:
-            layout = torch.channels_last if part.stride(1) == 1 else torch.contiguous_format
-            size = (*part.shape[:2], height, width)
-            out = torch.empty(size, dtype=part.dtype, device=part.device, memory_format=layout)
-        _crop(out, relative_to((span, window[1]), window)).copy_(part)
-    assert out is not None
-    return out
+    return assemble(compute, window, [(span, window[1]) for span in cut(window[0], rows, 2)])
 
 
 def _shape(x: Tensor, shrink: int = 1) -> tuple[int, int]:
     return x.shape[2] // shrink, x.shape[3] // shrink
-
-
-def _crop(x: Tensor, window: Window) -> Tensor:
-    return x[:, :, window[0], window[1]]
 
 
 def _scale(window: Window, factor: float) -> Window:

@@ -17,7 +17,7 @@ _GAIN_JITTER = 0.02  # relative, for each period and band: what atmospheric corr
 _PERIOD_DROPOUT = 0.25  # the chance that a period of a patch gets a gap
 # The last steps see patches upright, so that the network can learn what does have a direction:
 # shadows, or labels that lie half a pixel off the imagery.
-_TURNED_SHARE = 0.8
+TURNED_SHARE = 0.8
 
 
 class Batches:
@@ -44,7 +44,7 @@ class Batches:
         """This worker's features (n, channel, y, x) and targets (n, y, x); -1 is no label."""
         rng = np.random.default_rng([self._seed, step, share.rank])
         size = len(range(share.rank, self._schedule.batch, share.workers))
-        turn = self._reach and step < _TURNED_SHARE * self._schedule.steps
+        turn = self._reach and step < TURNED_SHARE * self._schedule.steps
         periods, bands = self._blocks[0].pixels.values.shape[:2]
         square = (self._patch, self._patch)
         values = np.zeros((size, periods, bands, *square), np.float32)

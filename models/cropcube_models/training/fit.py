@@ -21,6 +21,7 @@ from cropcube_models.inputs import Inputs
 from cropcube_models.networks import Schedule
 from cropcube_models.pixels import Window
 from cropcube_models.spec import ModelSpec, write_spec
+from cropcube_models.training.aerial import AerialBatches
 from cropcube_models.training.augmentation import LOCAL
 from cropcube_models.training.batches import Batches
 from cropcube_models.training.checkpoint import Checkpoint
@@ -85,11 +86,10 @@ def train(
         largest = max(max(block.labels.shape) for block in sample.training)
         patch = round_up(min(schedule.patch, largest), network.stride)
         schedule = replace(schedule, patch=patch, batch=max(schedule.batch, 2 * share.workers))
-        batches = Batches(
-            sample.training, Features.of(spec), schedule, settings.seed, _reach(settings)
-        )
+        drawn = sample.training, Features.of(spec), schedule, settings.seed
+        batches = AerialBatches(*drawn) if settings.is_aerial else Batches(*drawn, _reach(settings))
         if checkpoint is not None:
-            run = TRAINING_VERSION, spec, schedule, settings.seed, precision
+            run = TRAINING_VERSION, spec, schedule, settings.seed, settings.weights, precision
             store = Checkpoint(checkpoint, f"{run} {sample.digest()}", settings.checkpoint_every)
         losses = Loop(network, batches, schedule, device, precision, share).run(store, progress)
 

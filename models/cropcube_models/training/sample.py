@@ -18,8 +18,9 @@ from cropcube_models.training.points import Points
 from cropcube_models.training.settings import TrainSettings
 from cropcube_models.training.sources import TrainingSource
 
-_BLOCK = 256
+_BLOCK, _AERIAL_BLOCK = 256, 1024
 _ENOUGH_BLOCKS = 30  # for a tenth of them to be a useful validation set
+_ENOUGH_AERIAL_BLOCKS = 10
 _POINT_VALUES = 2**22
 
 
@@ -91,7 +92,7 @@ def draw_sample(
 
     Raises ModelError unless the labels that have imagery are of two classes or more.
     """
-    candidates = _candidates([source.shape for source in sources], settings.schedule.patch)
+    candidates = _candidates([source.shape for source in sources], settings)
     blocks: list[Block] = []
     room = settings.memory_mib * 2**20
     any_label = False
@@ -119,11 +120,16 @@ def draw_sample(
     return _hold_out(blocks, settings.validation_fraction)
 
 
-def _candidates(shapes: Sequence[tuple[int, int]], patch: int) -> list[tuple[int, Window]]:
+def _candidates(
+    shapes: Sequence[tuple[int, int]], settings: TrainSettings
+) -> list[tuple[int, Window]]:
     """Every block of every source. Small sources get small blocks, so that some can be held out."""
-    side = max(_BLOCK, patch)
+    patch = settings.schedule.patch
+    side, enough = max(_BLOCK, patch), _ENOUGH_BLOCKS
+    if settings.is_aerial:  # a tile is held out whole, and a patch has room to move in it
+        side, enough, patch = max(_AERIAL_BLOCK, 2 * patch), _ENOUGH_AERIAL_BLOCKS, 2 * patch
     area = sum(rows * columns for rows, columns in shapes)
-    while side // 2 >= patch and area < _ENOUGH_BLOCKS * side**2:
+    while side // 2 >= patch and area < enough * side**2:
         side //= 2
     return [
         (index, window)

@@ -16,8 +16,9 @@ TRAINING_VERSION = 2
 # The recipe of Zhang, Zhang, Duan and Yang. Its batch doubles with each further year.
 PRESETS = {"paper": ("resunet", Schedule(500_000, 32, 256, 1e-4, "caffe", augment=False))}
 
-_TUNE_PATCHES = Schedule(100, 16, 48, 2e-4, "adam")
-_TUNE_PIXELS = Schedule(200, 128, 1, 2e-3, "adam")
+_TUNE_PATCHES = Schedule(150, 16, 32, 2e-3, "adam")
+_TUNE_PIXELS = Schedule(400, 128, 1, 2e-3, "adam")
+_TUNE_AERIAL = Schedule(300, 16, 128, 1e-4, "adam")
 _SAMPLES_A_STEP, _MOST_PIXEL_STEPS = 25, 3000
 
 
@@ -34,6 +35,8 @@ class TrainSettings:
     learning_rate: float | None = None
     preset: str | None = None
     augment: bool | None = None
+    weights: str | None = None
+    """Of an ImageNet encoder: a safetensors file, a Hugging Face repository, or "none"."""
     validation_fraction: float = 0.1
     memory_mib: int = 640
     """The most imagery to hold. Larger sources are sampled."""
@@ -68,9 +71,12 @@ class TrainSettings:
         """With the network chosen: that of `base` or the preset, or the best for the inputs."""
         if base is None:
             usual = "temporal" if inputs.is_series else "compact"
-            return replace(
-                self, arch=self.arch or (PRESETS[self.preset][0] if self.preset else usual)
-            )
+            arch = self.arch or (PRESETS[self.preset][0] if self.preset else usual)
+            if self.weights and not architecture_named(arch).imagenet:
+                raise ModelError(f"The {arch} network has no ImageNet encoder; give no weights.")
+            return replace(self, arch=arch)
+        if self.weights:
+            raise ModelError("Fine-tuning starts from the model's own weights; give no others.")
         arch = read_spec(base).arch
         if self.arch not in (None, arch):
             raise ModelError(f"The model to fine-tune is {arch}, not {self.arch}; name no network.")
@@ -88,9 +94,14 @@ class TrainSettings:
         """These settings over the defaults of the preset, of fine-tuning or of the network."""
         if self.preset:
             return self._over(PRESETS[self.preset][1])
-        if self.tuning:
+        if self.tuning and not self.is_aerial:
             return self._over(_TUNE_PIXELS if self.arch == "pixel" else _TUNE_PATCHES)
-        return self._over(architecture_named(self.arch or "compact").schedule)
+        usual = architecture_named(self.arch or "compact").schedule
+        return self._over(_TUNE_AERIAL if self.tuning else usual)
+
+    @property
+    def is_aerial(self) -> bool:
+        return self.arch is not None and architecture_named(self.arch).is_aerial
 
     def pixel_schedule(self, samples: int, above: int | None) -> Schedule:
         """For a per-pixel network: alone, or under a U-Net that is to take `above` steps."""

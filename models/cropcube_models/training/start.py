@@ -1,6 +1,7 @@
-"""The network that a run starts from: a random one, or that of a model to fine-tune."""
+"""The network that a run starts from: random, from ImageNet, or a model to fine-tune."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,6 +15,7 @@ from cropcube_models.inputs import Inputs
 from cropcube_models.networks import ARCHITECTURES, architecture_named
 from cropcube_models.networks.layers import Head, Network
 from cropcube_models.spec import ModelSpec, Normalisation, read_spec
+from cropcube_models.training.imagenet import RANDOM, find_weights, load_imagenet
 from cropcube_models.training.points import Points
 from cropcube_models.training.settings import TrainSettings
 from cropcube_models.weights import load_network
@@ -26,17 +28,18 @@ def starting_point(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
         if base is None:
-            spec, network = _fresh(str(settings.arch), inputs, classes, points)
+            spec, network = _fresh(str(settings.arch), settings.weights, inputs, classes, points)
         else:
             spec, network = _continued(base, str(settings.arch), classes)
             here = Domain.of(points.series, spec.inputs)
             spec = replace(spec, domain=spec.domain and spec.domain.widened(here))
     parameters = sum(parameter.numel() for parameter in network.parameters())
-    return replace(spec, halo=network.halo, stride=network.stride, parameters=parameters), network
+    spec = replace(spec, halo=network.halo, stride=network.stride, window=network.window)
+    return replace(spec, parameters=parameters), network
 
 
 def _fresh(
-    arch: str, inputs: Inputs, classes: ClassScheme, points: Points
+    arch: str, weights: str | None, inputs: Inputs, classes: ClassScheme, points: Points
 ) -> tuple[ModelSpec, Network]:
     architecture, normalisation = architecture_named(arch), Normalisation.of(points.series)
     settings = dict(architecture.settings)
@@ -46,6 +49,8 @@ def _fresh(
     channels = Features(inputs, normalisation, canopy).channels
     domain = Domain.of(points.series, inputs)
     spec = ModelSpec(arch, settings, inputs, normalisation, classes, 0, 1, 0, canopy, domain)
+    if (weights := weights or architecture.imagenet) and weights != RANDOM:
+        settings = {**settings, "pretrain": partial(load_imagenet, find_weights(weights), inputs)}
     return spec, architecture.build(channels, len(classes.names), settings)
 
 

@@ -18,6 +18,8 @@ Year = Annotated[
     int | None, Option(help="The year of the imagery. Training ground is assessed in other years.")
 ]
 Scale = Annotated[float | None, Option(help="Reflectance is value x scale + offset.")]
+Steps = Annotated[int | None, Option(help="Training steps; each network has a default.")]
+Label = Annotated[str | None, Option(help="The column of crop names; 'none' for outlines.")]
 Offset = Annotated[float | None, Option(help="See --scale.")]
 
 
@@ -28,7 +30,7 @@ def train(
         list[Path] | None, Option(help="A raster or a folder. Repeat for more.")
     ] = None,
     labels: Annotated[
-        list[Path] | None, Option(help="For each --image: a class raster, a folder, or field data.")
+        list[Path] | None, Option(help="For each --image: a mask, a folder, or a vector file.")
     ] = None,
     samples: Annotated[
         list[Path] | None,
@@ -38,14 +40,18 @@ def train(
     classes: Annotated[str | None, Option(help=CLASSES)] = None,
     arch: Annotated[str | None, Option(help=f"One of {', '.join(ARCHITECTURES)}.")] = None,
     preset: Annotated[str | None, Option(help="'paper' is the U-Net paper's recipe.")] = None,
-    steps: Annotated[int | None, Option(help="Training steps; each network has a default.")] = None,
+    weights: Annotated[
+        str | None,
+        Option(help="Of an ImageNet encoder: a .safetensors file, a Hugging Face name, or none."),
+    ] = None,
+    steps: Steps = None,
     seed: int = 0,
     augment: Annotated[bool | None, Option(help="Vary the season, soil, haze and gain.")] = None,
     periods: Periods = None,
     year: Year = None,
     scale: Scale = None,
     offset: Offset = None,
-    label: Annotated[str | None, Option(help="The column of crop names.")] = None,
+    label: Label = None,
     datum: Annotated[
         str | None, Option(help="Of coordinates: wgs84, cgcs2000, gcj02, bd09.")
     ] = None,
@@ -56,8 +62,9 @@ def train(
     """Train or fine-tune a model on your own rasters, field data or samples."""
     result = cropcube.train(
         image or (), labels or (), out, samples=samples or (), base=base, classes=classes,
-        arch=arch, preset=preset, steps=steps, seed=seed, augment=augment, periods=periods,
-        year=year, scale=scale, offset=offset, label=label, datum=datum, crs=crs, encoding=encoding,
+        arch=arch, preset=preset, weights=weights, steps=steps, seed=seed, augment=augment,
+        periods=periods, year=year, scale=scale, offset=offset, label=label, datum=datum, crs=crs,
+        encoding=encoding,
     )  # fmt: skip
     emit(result, as_json, "models")
 
@@ -65,9 +72,15 @@ def train(
 @app.command()
 def predict(
     model: Annotated[Path, Argument(help="A model folder.")],
-    image: Annotated[Path, Argument(metavar="INPUT", help="A raster, or a table of samples.")],
-    output: Annotated[Path, Argument(help="The class GeoTIFF, or the table, to write.")],
+    image: Annotated[Path, Argument(metavar="INPUT", help="A raster, a folder, or a table.")],
+    output: Annotated[Path, Argument(help="The class GeoTIFF, folder or table to write.")],
     confidence: Annotated[Path | None, Option(help="Write the confidence here too.")] = None,
+    mask: Annotated[
+        Path | None, Option(help="A cropland map or polygons; outside them the map is 'other'.")
+    ] = None,
+    mask_keep: Annotated[
+        list[str] | None, Option(help="A class or code of --mask that is inside. Repeat for more.")
+    ] = None,
     periods: Periods = None,
     year: Year = None,
     scale: Scale = None,
@@ -87,6 +100,55 @@ def predict(
     result = cropcube.predict(
         model, image, output, confidence=confidence, periods=periods, year=year, scale=scale,
         offset=offset, align=align, encoding=encoding, precision=precision, ray=ray,
+        overwrite=overwrite, mask=mask, mask_keep=mask_keep or (),
+    )  # fmt: skip
+    emit(result, as_json, "models")
+
+
+@app.command()
+def polygons(
+    map: Annotated[Path, Argument(help="A class raster.")],
+    out: Annotated[Path, Argument(help="The GeoPackage (.gpkg) or GeoParquet (.parquet).")],
+    only: Annotated[
+        list[str] | None, Option(help="A class to outline; by default all but 'other'.")
+    ] = None,
+    min_hectares: Annotated[float, Option(help="Leave out smaller polygons.")] = 0,
+    simplify: Annotated[float, Option(help="How far an outline may move, in pixels.")] = 0,
+    classes: Annotated[str | None, Option(help=f"Of another program's map: {CLASSES}")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Outline a map's fields as polygons with hectares."""
+    result = cropcube.polygons(
+        map, out, only=only or (), min_hectares=min_hectares, simplify=simplify, classes=classes,
         overwrite=overwrite,
+    )  # fmt: skip
+    emit(result, as_json, "models")
+
+
+@app.command()
+def compare(
+    image: Annotated[list[Path], Option(help="A raster or a folder. Repeat for more.")],
+    labels: Annotated[list[Path], Option(help="For each --image, as in train.")],
+    out: Annotated[Path, Option(help="A folder for the models.")],
+    test_image: Annotated[
+        list[Path] | None, Option(help="Score on these, in place of held-out blocks.")
+    ] = None,
+    test_labels: Annotated[list[Path] | None, Option(help="For each --test-image.")] = None,
+    classes: Annotated[str, Option(help=CLASSES)] = "binary",
+    arch: Annotated[
+        list[str] | None, Option(help="A network to compare; by default all five. Repeat for more.")
+    ] = None,
+    steps: Steps = None,
+    seed: int = 0,
+    pretrained: Annotated[bool, Option(help="Start from ImageNet weights.")] = True,
+    label: Label = None,
+    as_json: Json = False,
+) -> None:
+    """Compare the cropland network with U-Net, PSPNet and DeepLab v3+."""
+    result = cropcube.compare(
+        image, labels, out, test_images=test_image or (), test_labels=test_labels or (),
+        classes=classes, arch=arch or (), steps=steps, seed=seed, pretrained=pretrained,
+        label=label,
     )  # fmt: skip
     emit(result, as_json, "models")

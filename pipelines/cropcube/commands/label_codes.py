@@ -21,11 +21,13 @@ def scheme_for(files: Sequence[Path], scheme: ClassScheme) -> ClassScheme:
     """
     if (own := read_map_header(files[0])[1]) and set(own.classes.names) == set(scheme.names):
         return custom_scheme({name: [own.classes.names.index(name) + 1] for name in scheme.names})
-    if scheme.name not in SCHEMES:
+    if scheme.name not in SCHEMES or scheme.is_coloured:
         return scheme
     numbers, seen = set(range(1, len(scheme.names) + 1)), set()
     for file in files:
         with open_dataset(str(file)) as dataset:
+            if dataset.driver == "JPEG":  # whose noise around 0 is no class number
+                return scheme
             shape = tuple(min(side, _PEEK) for side in dataset.shape)
             codes = dataset.read(1, out_shape=shape, masked=True).compressed()
         seen |= set(np.unique(codes[np.isfinite(codes)]).tolist()) - {0}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cropcube.errors import InputError
 from cropcube.job.periods import parse_season
-from cropcube_models.classes import ClassScheme, custom_scheme, scheme_named
+from cropcube_models.classes import ClassScheme, codes_in, custom_scheme, scheme_named
 
 Paths = str | Path | Sequence[str | Path]
 Periods = str | Sequence[Sequence[str]]
@@ -33,18 +33,27 @@ def dated(periods: Periods | None) -> list[tuple[str, str]] | None:
 
 
 def class_scheme(classes: str | Mapping[str, Sequence[int]]) -> ClassScheme:
-    """A built-in scheme, or one such as `corn=1,wheat=22+23+24,other=` (empty takes the rest)."""
+    """A built-in scheme, or one such as `corn=1,wheat=22+23+24,other=` (empty takes the rest).
+
+    A code may be a colour, as in `cropland=#00ff00`.
+    """
     if not isinstance(classes, str):
         return custom_scheme(classes)
     if "=" not in classes:
         return scheme_named(classes.strip().lower())
     try:
         pairs = [part.split("=") for part in classes.split(",")]
-        codes = {
-            name.strip(): [int(c) for c in text.split("+") if c.strip()] for name, text in pairs
-        }
+        codes = {name.strip(): codes_in(text) for name, text in pairs}
     except ValueError:
         raise InputError(
             f"write classes as in corn=1,wheat=22+23+24,other= (not {classes})"
         ) from None
     return custom_scheme(codes)
+
+
+def weights_named(weights: str | Path | None) -> str | None:
+    """A file's absolute path, or else a name as it was given."""
+    if not weights:
+        return None
+    (path,) = path_list(weights)
+    return str(path) if path.is_file() or path.suffix == ".safetensors" else str(weights)

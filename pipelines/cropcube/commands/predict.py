@@ -1,6 +1,8 @@
 """`cropcube predict`: classes for a user's own raster, or for a table of samples."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from cropcube.commands.options import Periods, dated, path_list
 from cropcube.engines.mapper import local_pool
@@ -10,18 +12,21 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.learning.probing import check_scale, probe
 from cropcube.learning.seasons import SEASON, Alignment, is_wanted
 from cropcube.learning.seen import trained_on
+from cropcube.reading.datasets import images_in
 from cropcube.reading.field_options import is_table
 from cropcube.reading.images import RasterImage
-from cropcube.results.models import PredictResult, TableResult
+from cropcube.results.models import FolderResult, PredictResult, TableResult
 from cropcube.space.area import Area
 from cropcube.space.grid import apply, shape_of
 from cropcube.steps.mapping import Model, plan_map, survey
+from cropcube.steps.masking import Mask
 from cropcube.steps.tiled import fill
 from cropcube.store.cog import MapTags, read_map_header, write_cog
 from cropcube.store.files import scratch
 from cropcube_models.inputs import match_inputs
 
 _TILE = 1024
+_TIFF = (".tif", ".tiff")
 
 
 @as_input_error()
@@ -31,6 +36,8 @@ def predict(
     output: str | Path,
     *,
     confidence: str | Path | None = None,
+    mask: str | Path | None = None,
+    mask_keep: int | str | Sequence[int | str] = (),
     periods: Periods | None = None,
     year: int | None = None,
     scale: float | None = None,
@@ -40,61 +47,85 @@ def predict(
     precision: str = "auto",
     ray: str | None = None,
     overwrite: bool = False,
-) -> PredictResult | TableResult:
+) -> PredictResult | FolderResult | TableResult:
     """Write the classes of `image` as a COG, and the confidence as another if it is asked for.
 
     It runs in this process, or on Ray at the address `ray` ("local" starts one here, with an actor
     for each GPU). An earlier map is replaced; any other file only with `overwrite`.
     A table of samples gives the same table with a `predicted` column. `align` is "shift" or
-    "stretch" to move the imagery's season to the model's.
+    "stretch" to move the imagery's season to the model's. A folder of images gives a folder of
+    maps. Outside `mask` (polygons, or a raster's classes or codes `mask_keep`) a map is "other".
     """
     folder, source, target = path_list([model, image, output])
     targets = {"class": target} | ({"confidence": path_list(confidence)[0]} if confidence else {})
-    if len({path.resolve() for path in (source, *targets.values())}) <= len(targets):
+    read = {path.resolve() for path in path_list([source, mask or source])}
+    if len({path.resolve() for path in targets.values()} - read) < len(targets):
         raise InputError("the input and each output must be different files")
     loaded = Model.load(folder)
     if is_table(source):
         from cropcube.commands.predict_samples import check_table_target, predict_table
         from cropcube.reading.samples import read_samples
 
-        if confidence or ray:
-            raise InputError("a table needs neither --confidence nor --ray; leave them out")
+        if confidence or ray or mask:
+            raise InputError("a table takes neither --confidence, --ray nor --mask; leave them out")
         check_table_target(target, overwrite)
         samples = read_samples(
             source, periods=dated(periods), scale=scale, offset=offset, encoding=encoding
         )
         return predict_table(loaded, samples, target, align)
-    _check_targets(list(targets.values()), overwrite)
-    spec = loaded.spec
-    raster = RasterImage.open(
-        str(source), periods=dated(periods), model=spec.inputs, scale=scale, offset=offset
-    )
-    with as_input_error(f"{source}: "):
-        selected = raster.select(match_inputs(spec.inputs, raster.inputs))
-        check_scale(probe(selected), spec.normalisation, guessed=raster.guessed)
-    grid = raster.grid
-    tags = MapTags(spec.classes, apply(grid.affine, trained_on(spec, grid, year, raster.identity)))
+    jobs = _in_folder(source, targets) if source.is_dir() else {source: targets}
+    _check_targets([path for paths in jobs.values() for path in paths.values()], overwrite)
+    spec, keep = loaded.spec, [mask_keep] if isinstance(mask_keep, int | str) else mask_keep
+    if keep and not mask:
+        raise InputError("--mask-keep needs a --mask")
+    stored: dict[str, Any] = {"periods": dated(periods), "scale": scale, "offset": offset}
+    outputs, results, tags = [], [], []
     with scratch(target) as work:
-        area, raster = Area.of_grid(grid), raster.retiled(work / "image.tif")
-        alignment = (
-            Alignment(work / SEASON, align, raster.identity) if is_wanted(align, spec) else None
-        )
-        tiles = plan_map(
-            work / "map.zarr", area, raster, loaded, precision, _TILE, lambda _: None, alignment
-        )
-        warnings = survey(tiles, area, spec, thread_pool)
+        for number, (path, paths) in enumerate(jobs.items()):
+            (own := work / str(number)).mkdir()
+            raster = RasterImage.open(str(path), model=spec.inputs, **stored)
+            with as_input_error(f"{path}: "):
+                order = match_inputs(spec.inputs, raster.inputs)
+            grid, identity, area = raster.grid, raster.identity, Area.of_grid(raster.grid)
+            limit = Mask.open(path_list(mask)[0], keep, grid) if mask else None
+            raster = raster.retiled(own / "image.tif", probed=True)
+            with as_input_error(f"{path}: "):
+                check_scale(probe(raster.select(order)), spec.normalisation, guessed=raster.guessed)
+            moved = Alignment(own / SEASON, align, identity) if is_wanted(align, spec) else None
+            tiles = plan_map(
+                own / "map.zarr", area, raster, loaded, precision, _TILE, lambda _: 0, moved, limit
+            )
+            made = paths["class"], paths.get("confidence"), shape_of(grid), spec.classes.names
+            outputs.append(tiles)
+            results.append(PredictResult(*made, survey(tiles, area, spec, thread_pool)))
+            seen = trained_on(spec, grid, year, identity)
+            tags.append(MapTags(spec.classes, apply(grid.affine, seen)))
         address = None if ray == "local" else ray
-        fill([tiles], (lambda: ray_pool(address, None)) if ray else local_pool, "map")
-        for variable, path in targets.items():
-            write_cog(tiles.store, variable, tiles.fingerprints, path, tags)
-    return PredictResult(
-        target, targets.get("confidence"), shape_of(grid), spec.classes.names, warnings
-    )
+        fill(outputs, (lambda: ray_pool(address, None)) if ray else local_pool, "map")
+        for tiles, paths, own_tags in zip(outputs, jobs.values(), tags, strict=True):
+            for variable, path in paths.items():
+                write_cog(tiles.store, variable, tiles.fingerprints, path, own_tags)
+    return FolderResult(target, results) if source.is_dir() else results[0]
+
+
+def _in_folder(source: Path, folders: dict[str, Path]) -> dict[Path, dict[str, Path]]:
+    """Each image, with the files to write for it."""
+    for folder in folders.values():
+        if folder.is_file() or folder.suffix.lower() in _TIFF:
+            raise InputError(f"{source} is a folder, so its maps need a folder too, not {folder}")
+    images: dict[str, Path] = {}
+    for path in images_in(source):
+        if (first := images.setdefault(path.stem.lower(), path)) != path:
+            raise InputError(f"{first} and {path.name} would give the same map; rename one")
+    return {
+        path: {variable: folder / f"{path.stem}.tif" for variable, folder in folders.items()}
+        for path in images.values()
+    }
 
 
 def _check_targets(targets: list[Path], overwrite: bool) -> None:
     for path in targets:
-        if path.is_dir() or path.suffix.lower() not in (".tif", ".tiff"):
+        if path.is_dir() or path.suffix.lower() not in _TIFF:
             raise InputError(
                 f"the output is a GeoTIFF; give a file name that ends in .tif, not {path}"
             )

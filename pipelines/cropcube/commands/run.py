@@ -24,7 +24,7 @@ from cropcube.report.page import write_report
 from cropcube.results import Json
 from cropcube.results.jobs import RunResult, StepResult
 from cropcube.results.maps import MapResult
-from cropcube.steps import assessing, finishing, modelling
+from cropcube.steps import assessing, finishing, modelling, outlining
 from cropcube.steps.checking import check
 from cropcube.steps.mapping import Model, survey
 from cropcube.steps.planning import JobPlan, plan_job
@@ -164,11 +164,8 @@ def _maps(
     computed = fill(outputs, start_ray, "map")
     for site, output, done, warnings in zip(sites, outputs, computed, surveys, strict=True):
         step = StepResult("map", site.unit.title, output.store.path, len(output.tasks), len(done))
-        yield (
-            step,
-            site.unit.folder,
-            finishing.finish(site, output, model, start_dask, warnings),
-        )
+        result = finishing.finish(site, output, model, start_dask, warnings)
+        yield step, site.unit.folder, outlining.outlined(result, table, model.spec.arch)
 
 
 def _pooled(maps: list[MapResult]) -> Json | None:
@@ -187,5 +184,5 @@ def _result_paths(plan: JobPlan) -> Iterator[Path]:
     yield from (plan.output / "models" / name for name in plan.job.models)
     for site in plan.sites:
         names = ("cube.zarr", "composite.zarr", "map.zarr", SEASON, *finishing.FILES)
-        yield from (site.unit.folder / name for name in names)
+        yield from (site.unit.folder / name for name in (*names, *outlining.FILES))
         yield from (site.unit.folder.parent / name for name in assessing.ROTATION)

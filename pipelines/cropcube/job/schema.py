@@ -210,6 +210,12 @@ class ModelTable(Table):
     patch: int | None = None
     learning_rate: float | None = None
     augment: bool | None = None
+    weights: str | None = None  # of an ImageNet encoder
+
+    @field_validator("weights")
+    @classmethod
+    def _locate(cls, weights: str, info: ValidationInfo) -> str:
+        return located(weights, info) if weights.endswith(".safetensors") else weights
 
 
 class ExperimentTable(Table):
@@ -226,6 +232,16 @@ class MapTable(Table):
     years: Years | None = None
     precision: Annotated[Literal["auto", "float32", "bfloat16"], BeforeValidator(lower)] = "auto"
     align: Annotated[Literal["off", "shift", "stretch"], BeforeValidator(lower)] = "off"
+    mask: Location | None = None
+    mask_keep: Annotated[tuple[int | str, ...], BeforeValidator(listed)] = ()
+    polygons: bool | None = None  # by default, for the aerial networks
+    min_hectares: float = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _keeps_from_a_mask(self) -> Self:
+        if self.mask_keep and not self.mask:
+            raise ValueError("mask_keep needs a mask")
+        return self
 
 
 class ComputeTable(Table):

@@ -17,6 +17,8 @@ from cropcube_catalog.hrefs import is_url, unsigned
 
 HEAD_BYTES = 2**15  # holds the whole header of a Landsat or Sentinel-2 COG
 _CACHE_BYTES = 2**27  # GDAL's default is 5% of the machine's memory in every process
+_RASTERS = (".tif", ".tiff", ".img", ".vrt", ".jp2")
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -109,12 +111,21 @@ def open_dataset(
         raise InputError(f"{unsigned(href)} is corrupt or not a raster ({cause})") from None
 
 
-def rasters_in(folder: Path) -> list[Path]:
-    found = sorted(
+def images_in(folder: Path) -> list[Path]:
+    """Rasters and pictures, but not a picture that is the preview of a raster of its name."""
+    files = sorted(path for path in folder.iterdir() if path.name[0] != ".")
+    stems = {path.stem for path in files if path.suffix.lower() in _RASTERS}
+    found = [
         path
-        for path in folder.iterdir()
-        if path.suffix.lower() in (".tif", ".tiff", ".img", ".vrt") and path.name[0] != "."
-    )
+        for path in files
+        if path.suffix.lower() in (_RASTERS if path.stem in stems else _PICTURES)
+    ]
     if not found:
-        raise InputError(f"the folder {folder} holds no GeoTIFF")
+        raise InputError(f"the folder {folder} holds no GeoTIFF, PNG or JPEG")
     return found
+
+
+def rasters_in(folder: Path) -> list[Path]:
+    """The files that make up one layer. Pictures count only where there is nothing else."""
+    found = images_in(folder)
+    return [path for path in found if path.suffix.lower() in _RASTERS] or found

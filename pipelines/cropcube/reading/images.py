@@ -68,6 +68,7 @@ class RasterImage:
     offset: tuple[float, ...]
     guessed: bool  # neither the file nor the user said what its offset is
     masked: bool  # by an alpha band or a mask
+    is_photo: bool  # 8-bit colour, in which shade may take some bands to the nodata value
 
     @classmethod
     def open(
@@ -92,6 +93,8 @@ class RasterImage:
             files = files if dataset.driver == "VRT" else (path,)  # not side-cars of statistics
             flags = {flag.name for flag in dataset.mask_flag_enums[0]}
             masked = len(numbers) < dataset.count or flags == {"per_dataset"}
+            is_photo = dtype == np.uint8 and len(numbers) in (3, 4)
+            masked |= is_photo and dataset.nodata is not None
         if not (scale is None or 0 < scale < np.inf):
             raise InputError(f"the scale is {scale}; give a positive number")
         if grid.affine.b or grid.affine.d:
@@ -121,8 +124,9 @@ class RasterImage:
         if periods and len(periods) != len(indexes):
             raise InputError(f"{path} holds {len(indexes)} periods, but {len(periods)} were given")
         dates = tuple(periods) if periods else (None,) * len(indexes)
-        inputs, guessed = Inputs(bands, dates, None, bool(by_name)), untagged and offset is None
-        image = cls(path, files, grid, inputs, indexes, scales, offsets, guessed, masked)
+        inputs = Inputs(bands, dates, None, bool(by_name))
+        guessed = untagged and offset is None and not is_photo
+        image = cls(path, files, grid, inputs, indexes, scales, offsets, guessed, masked, is_photo)
         # A model that learnt from unnamed bands knows only their total.
         flat = model and not model.named and len(model.periods) == 1 and len(indexes) > 1
         if flat:
@@ -141,13 +145,19 @@ class RasterImage:
     def scaling(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return self.scale, self.offset
 
-    def retiled(self, copy: Path) -> "RasterImage":
+    def retiled(self, copy: Path, *, probed: bool = False) -> "RasterImage":
         """The image, read from a tiled `copy` if the file is in long compressed strips.
 
-        Every window would otherwise decompress the whole width of its rows.
+        Every window would otherwise decompress the whole width of its rows, and in a PNG or JPEG
+        all the rows above. So even a small picture is copied if it is to be `probed`.
         """
         with open_dataset(self.path) as dataset:
-            if not dataset.compression or dataset.block_shapes[0][1] <= _LONGEST_STRIP:
+            is_long = dataset.block_shapes[0][1] > _LONGEST_STRIP
+            if dataset.driver in ("PNG", "JPEG"):
+                is_slow = probed or max(dataset.shape) > _LONGEST_STRIP
+            else:
+                is_slow = is_long and dataset.compression
+            if not is_slow:
                 return self
             options = {"tiled": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "if_safer"}
             rasterio.shutil.copy(dataset, copy, driver="GTiff", num_threads="all_cpus", **options)
@@ -163,7 +173,7 @@ class RasterImage:
         with open_dataset(self.path) as dataset:
             values = dataset.read(numbers.ravel().tolist(), window=window.slices)
             hidden = dataset.dataset_mask(window=window.slices) == 0 if self.masked else None
-            nodata = dataset.nodata
+            nodata = None if self.is_photo else dataset.nodata
         values = values.reshape(*numbers.shape, *window.shape)
         if nodata is None:
             nodata = _mark_fill(values)

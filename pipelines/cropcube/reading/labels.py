@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import rasterio
 import shapely
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
+from rasterio import DatasetReader
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError, as_input_error
@@ -17,6 +17,7 @@ from cropcube.reading import kernels
 from cropcube.reading.datasets import grid_of, open_dataset
 from cropcube.reading.field_labels import FieldLabels
 from cropcube.reading.field_options import FieldOptions, is_field_data
+from cropcube.reading.label_colours import is_picture, read_codes
 from cropcube.reading.lattice import IndexMap, Lattice
 from cropcube.reading.resampling import MOST_SOURCE_PIXELS, coarsen, samples_a_side
 from cropcube.space import grid as grids
@@ -62,9 +63,9 @@ class Labels:
         `options` and `year` are for field data.
         """
         files = (
-            _field_file(FieldLabels.read(Path(href), grid, options, year))
+            _field_file(FieldLabels.read(Path(href), grid, scheme, options, year))
             if is_field_data(href)
-            else _label_file(href, grid, access)
+            else _label_file(href, grid, access, is_alone=len(hrefs) == 1)
             for href in hrefs
         )
         return cls(grid, tuple(files), scheme, access).near(Window.whole(grids.shape_of(grid)))
@@ -76,8 +77,8 @@ class Labels:
 
     @property
     def field_ground(self) -> BaseGeometry | None:
-        """Where the labels are, if all of them are field data."""
-        shapes = [file.fields.shapes for file in self.files if file.fields]
+        """Where the labels are, if all of them are scattered field data."""
+        shapes = [f.fields.shapes for f in self.files if f.fields and not f.fields.outlined]
         is_all = shapes and len(shapes) == len(self.files)
         return shapely.union_all(shapely.make_valid(np.concatenate(shapes))) if is_all else None
 
@@ -98,27 +99,30 @@ class Labels:
     def read(self, window: Window) -> NDArray[np.uint8]:
         """Class numbers, with 0 where there is no label."""
         classes = np.zeros(window.shape, np.uint8)
-        for file in self.near(window).files:
+        for file in (files := self.near(window).files):
             if file.fields:
                 found = file.fields.classes(window, self.scheme)
             else:
                 with as_input_error(), open_dataset(file.href, self.access) as dataset:
                     self.scheme.require_codes()
-                    found = self._warp(dataset, window)
+                    found = self._warp(dataset, file.href, window)
             np.copyto(classes, found, where=classes == 0)
+        if any(file.fields and file.fields.outlined for file in files):
+            classes[classes == 0] = 2
         return classes
 
-    def _warp(self, dataset: rasterio.DatasetReader, window: Window) -> NDArray[np.uint8]:
+    def _warp(self, dataset: DatasetReader, href: str, window: Window) -> NDArray[np.uint8]:
         source = grid_of(dataset)
-        if self.grid.crs is None or source == self.grid:
-            return self._classes(dataset, window)
+        if self.grid.crs is None or source.crs is None or source == self.grid:
+            return self._classes(dataset, href, window)
         lattice, rows, cols = Lattice.of(grids.crs_of(source), source.affine)
         ratio = grids.pixel_metres(self.grid) / grids.pixel_metres(source)
         factor = samples_a_side(ratio) if ratio >= _MODE_FROM else 1
         classes = np.empty(window.shape, np.uint8)
         for part in window.split(MOST_SOURCE_PIXELS / max(factor, math.ceil(ratio)) ** 2):
             index_map = IndexMap(grids.finer(self.grid, factor), part.scaled(factor), lattice)
-            canvas = self._classes(dataset, index_map.canvas.shifted(rows, cols)).astype(np.uint16)
+            under = index_map.canvas.shifted(rows, cols)
+            canvas = self._classes(dataset, href, under).astype(np.uint16)
             samples = np.zeros(part.size * factor**2, np.uint16)
             everything = np.array([[0, len(samples)]], np.uint32)
             kernels.gather(index_map.index, everything, canvas, samples)
@@ -127,11 +131,11 @@ class Labels:
             classes[part.within(window)] = samples.reshape(part.shape)
         return classes
 
-    def _classes(self, dataset: rasterio.DatasetReader, window: Window) -> NDArray[np.uint8]:
+    def _classes(self, dataset: DatasetReader, href: str, window: Window) -> NDArray[np.uint8]:
         """A window of the file, which may reach past its edges."""
         classes = np.zeros(window.shape, np.uint8)
         if part := window.overlap(Window.whole(dataset.shape)):
-            codes = dataset.read(1, window=part.slices)
+            codes = read_codes(dataset, part, self.scheme, href)
             found = self.scheme.encode(codes)
             # The scheme decides what 0 means: masks often declare their background nodata.
             if dataset.nodata:
@@ -141,34 +145,36 @@ class Labels:
 
 
 def _field_file(fields: FieldLabels) -> LabelFile:
-    reach = (
-        shapely.box(*shapely.total_bounds(fields.shapes))
-        if len(fields.shapes)
-        else shapely.Polygon()
-    )
+    reach: BaseGeometry = shapely.Polygon()
+    if fields.outlined:
+        reach = outline(fields.outlined)
+    elif len(fields.shapes):
+        reach = shapely.box(*shapely.total_bounds(fields.shapes))
     return LabelFile(str(fields.path), reach, fields=fields)
 
 
-def _label_file(href: str, grid: GeoBox, access: Access | None) -> LabelFile:
+def _label_file(href: str, grid: GeoBox, access: Access | None, *, is_alone: bool) -> LabelFile:
     with open_dataset(href, access) as dataset:
-        source, bands = grid_of(dataset), dataset.count
+        source, bands, is_readable = grid_of(dataset), dataset.count, is_picture(dataset)
         parts = tuple(dataset.files[1:]) if dataset.driver == "VRT" else ()
-    if bands != 1:
-        raise InputError(f"{href} has {bands} bands; labels are one band of class codes")
+    if bands != 1 and not is_readable:
+        raise InputError(
+            f"{href} has {bands} bands; labels are one band of class codes, or 8-bit colours"
+        )
+    if source.crs is None and not is_alone:
+        raise InputError(f"{href} has no CRS, so it cannot be placed among other files")
     return LabelFile(href, _reach(href, source, grid), parts)
 
 
 def _reach(href: str, source: GeoBox, grid: GeoBox) -> BaseGeometry:
     whole = outline(Window.whole(grids.shape_of(grid)))
-    if grid.crs is None:
+    if grid.crs is None or source.crs is None:
         if source.shape != grid.shape:
             raise InputError(
                 f"{href} is {source.width} x {source.height} pixels, but the raster that it labels "
-                f"is {grid.width} x {grid.height} and has no CRS to align them by"
+                f"is {grid.width} x {grid.height}; give labels of that size, or give both a CRS"
             )
         return whole
-    if source.crs is None:
-        raise InputError(f"{href} has no CRS, so its labels cannot be placed; save it with one")
     # The grid goes to the file's CRS and only the shared part comes back, since a national or
     # global file may not fit in the grid's.
     there = grids.to_pixels(grids.apply(grid.affine, whole), grids.crs_of(grid), source)

@@ -35,3 +35,46 @@ class TableResult:
     rows: dict[str, int]
     cloudy: int
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class FolderResult:
+    folder: Path
+    maps: list[PredictResult]
+
+
+@dataclass(frozen=True)
+class OutlinedClass:
+    polygons: int
+    pixels: int
+    hectares: float | None  # None if the map has no CRS
+
+
+@dataclass(frozen=True)
+class PolygonsResult:
+    path: Path
+    classes: dict[str, OutlinedClass]
+
+
+@dataclass(frozen=True)
+class Compared:
+    """`iou` and `recall` are of the first class. The speed leaves out reading and writing."""
+
+    arch: str
+    pretrained: bool
+    steps: int
+    iou: float
+    mean_iou: float
+    recall: float
+    overall: float
+    megabytes: float
+    megapixels_a_second: float
+
+
+@dataclass(frozen=True)
+class CompareResult:
+    folder: Path
+    target: str  # the first class
+    scored_on: str
+    networks: list[Compared]
+    notes: list[str]

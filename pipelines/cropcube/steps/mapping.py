@@ -15,11 +15,12 @@ from cropcube.space.area import Area
 from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles, mask_of
 from cropcube.space.windows import Window
+from cropcube.steps.masking import Mask
 from cropcube.steps.tiled import StartPool, TiledOutput, TileTask
 from cropcube.store.files import digest, fingerprint
 from cropcube.store.layout import Layout, Variable
 from cropcube.store.tiles import TileStore
-from cropcube_models.inference.windows import with_halo
+from cropcube_models.inference.windows import round_up, with_halo
 from cropcube_models.inputs import match_inputs
 from cropcube_models.pixels import Pixels
 from cropcube_models.spec import WEIGHTS_FILE, ModelSpec, read_spec
@@ -47,18 +48,24 @@ class MapTask(TileTask):
     model: Path
     precision: str
     alignment: Alignment | None
+    mask: Mask | None
 
     def __call__(self, mapper: Mapper) -> None:
         predictor = mapper.predictor(self.model, self.precision)
         spec, arrays = predictor.spec, self.store.layout.blank(self.tile.shape)
         inside = mask_of(self.piece, self.tile)
         channels = len(spec.inputs.bands) * len(spec.inputs.periods)
-        for part in self.tile.split(_WINDOW_VALUES / channels):
+        parts = self.tile.split(_WINDOW_VALUES / channels)
+        if spec.window:
+            parts = self.tile.tiles(spec.window, shape_of(self.image.grid))
+        for part in parts:
             if not inside[part.within(self.tile)].any():
                 continue
             prediction = predictor.predict(*with_context(self.image, part, spec, self.alignment))
             arrays["class"][part.within(self.tile)] = prediction.classes
             arrays["confidence"][part.within(self.tile)] = prediction.confidence
+        if self.mask:
+            self.mask.limit(self.tile, arrays["class"], arrays["confidence"], spec.classes.names)
         for values in arrays.values():
             values *= inside
         self.store.write(self.tile, arrays, self.fingerprint)
@@ -82,9 +89,11 @@ def plan_map(
     tile: int,
     identify: Callable[[Window], object],
     alignment: Alignment | None = None,
+    mask: Mask | None = None,
 ) -> TiledOutput[MapTask]:
     """`identify` gives what tells that a window of the image has changed."""
     spec, shape = model.spec, shape_of(area.grid)
+    tile = round_up(tile, spec.window or 1)
     image = image.select(match_inputs(spec.inputs, image.inputs))
     names = list(spec.classes.names)
     flags = {
@@ -103,9 +112,11 @@ def plan_map(
     for window, piece in cut_into_tiles(area.boundary, shape, tile).items():
         outer, _ = with_halo(window.slices, shape, spec.halo, spec.stride)
         inputs = (window, piece and piece.wkb_hex, identify(Window.of(outer)))
-        mark = fingerprint(ALGORITHM, model.fingerprint, precision, inputs, moved)
+        near = mask and mask.near(window)
+        limited = near and near.labels.identity
+        mark = fingerprint(ALGORITHM, model.fingerprint, precision, inputs, moved, limited)
         tasks.append(
-            MapTask(working, window, mark, piece, image, model.folder, precision, alignment)
+            MapTask(working, window, mark, piece, image, model.folder, precision, alignment, near)
         )
     return TiledOutput(store, tasks)
 

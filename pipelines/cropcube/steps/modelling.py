@@ -17,6 +17,7 @@ from cropcube_models.spec import read_spec
 from cropcube_models.training.settings import TrainSettings
 
 _SETTINGS = {"arch", "preset", "steps", "seed", "batch", "patch", "learning_rate", "augment"}
+_SETTINGS |= {"weights"}
 
 
 def training(plan: JobPlan, name: str) -> RasterTraining:
@@ -80,6 +81,8 @@ def check(plan: JobPlan) -> None:
         check_inputs(inputs_of(plan, name), sites)
     if (table := plan.job.map) and table.model:
         check_inputs(inputs_of(plan, table.model), plan.mapped_sites)
+        for site in plan.mapped_sites:
+            site.mask(table)
         if table.model not in plan.job.models:
             is_wanted(table.align, read_spec(Path(table.model)))
 
@@ -96,7 +99,7 @@ def _check_years(sites: Sequence[SitePlan]) -> None:
         unit = site.unit
         for file in site.labels.files if site.labels else ():
             is_reused = years.setdefault((unit.site, file.href), unit.year) != unit.year
-            if is_reused and file.fields and not file.fields.is_dated:
+            if is_reused and file.fields and not (file.fields.is_dated or file.fields.outlined):
                 raise InputError(
                     f"{file.href} would label several years, but crops change; give it a year "
                     "column, or put {year} in its name"

@@ -23,6 +23,7 @@ from cropcube.reading.labels import Labels
 from cropcube.reading.resampling import Reader
 from cropcube.steps.labels import cdl_query, find_labels
 from cropcube.steps.mapping import MapTask, Model, plan_map
+from cropcube.steps.masking import Mask
 from cropcube.steps.observations import FromCube, FromScenes, Observations
 from cropcube.steps.scenes import SceneList, query_for
 from cropcube.steps.stack import StackTask, name_layers, plan_stack
@@ -76,6 +77,13 @@ class SitePlan:
         bands, sensor = tuple(layer.variables), layer.source.product.name
         return CompositeImage(self.composite_output.store, bands, sensor)
 
+    def mask(self, table: MapTable) -> Mask | None:
+        if table.mask is None:
+            return None
+        unit = self.unit
+        path = table.mask.replace("{year}", str(unit.year)).replace("{site}", unit.site or "")
+        return Mask.open(Path(path), table.mask_keep, unit.area.grid)
+
     def plan_map(self, model: Model, table: MapTable) -> TiledOutput[MapTask]:
         composite, folder = self.composite_output, self.unit.folder
         tile, alignment = composite.store.layout.tile, None
@@ -84,7 +92,7 @@ class SitePlan:
             alignment = Alignment(folder / SEASON, table.align, identity)
         return plan_map(
             folder / "map.zarr", self.unit.area, self.image, model, table.precision, tile,
-            composite.under, alignment,
+            composite.under, alignment, self.mask(table),
         )  # fmt: skip
 
 

@@ -2,7 +2,15 @@
 
 from cropcube.cli.tables import say, show, table
 from cropcube.cli.tables.areas import accuracy_table, headline
-from cropcube.results.models import PredictResult, TableResult, TrainResult
+from cropcube.results.models import (
+    CompareResult,
+    FolderResult,
+    PolygonsResult,
+    PredictResult,
+    TableResult,
+    TrainResult,
+)
+from cropcube_models.accuracy import Accuracy
 
 
 @show.register
@@ -10,6 +18,9 @@ def _train(result: TrainResult) -> None:
     if result.validation:
         say(f"Held-out blocks: {headline(result.validation)}")
         accuracy_table(result.validation)
+        ious = Accuracy.from_confusion(result.validation["confusion"], result.classes).iou
+        named = (f"{name} {iou:.3f}" for name, iou in zip(result.classes, ious, strict=True))
+        say(f"IoU:    {', '.join(named)}")
     say(f"Labels: {', '.join(f'{count:,} {name}' for name, count in result.pixels.items())}")
     say(f"Inputs: {result.periods} period(s) of {', '.join(result.bands)}")
     say(f"Model:  {result.model} ({result.arch}, {result.parameters:,} weights)")
@@ -29,6 +40,34 @@ def _rows(result: TableResult) -> None:
     table(["class", "rows"], [*result.rows.items(), ("no clear period", result.cloudy)])
     say(f"Table: {result.table}")
     _warn(result.warnings)
+
+
+@show.register
+def _folder(result: FolderResult) -> None:
+    legend = ", ".join(f"{n} {name}" for n, name in enumerate(result.maps[0].classes, 1))
+    say(f"Maps: {len(result.maps):,} in {result.folder} (0 no data, {legend})")
+    _warn([f"{each.map.name}: {warning}" for each in result.maps for warning in each.warnings])
+
+
+@show.register
+def _polygons(result: PolygonsResult) -> None:
+    rows = ([name, c.polygons, c.pixels, c.hectares] for name, c in result.classes.items())
+    table(["class", "polygons", "pixels", "hectares"], rows)
+    say(f"Polygons: {result.path}")
+
+
+@show.register
+def _compare(result: CompareResult) -> None:
+    say(f"On {result.scored_on}, after {result.networks[0].steps:,} steps each:")
+    table(
+        ["network", "IoU", "mean IoU", "recall", "overall", "MB", "Mpx/s"],
+        (
+            [n.arch, n.iou, n.mean_iou, n.recall, n.overall, n.megabytes, n.megapixels_a_second]
+            for n in result.networks
+        ),
+    )
+    say(f"IoU and recall are of '{result.target}'. Models: {result.folder}")
+    _warn(result.notes)
 
 
 def _warn(warnings: list[str]) -> None:

@@ -1,0 +1,58 @@
+"""A user's images and labels, as sources to train on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cropcube.commands.label_codes import scheme_for
+from cropcube.errors import InputError, as_input_error
+from cropcube.learning.probing import check_scale, observed, probe
+from cropcube.learning.sources import Source, sources_of
+from cropcube.reading.field_options import FieldOptions, is_field_data
+from cropcube.reading.images import RasterImage
+from cropcube.reading.labels import Labels
+from cropcube.space.area import Area
+from cropcube_models.classes import ClassScheme
+from cropcube_models.inputs import Inputs, match_inputs
+from cropcube_models.spec import ModelSpec, Normalisation
+
+
+def raster_sources(
+    pairs: Sequence[tuple[Path, Path]],
+    scheme: ClassScheme,
+    base: ModelSpec | None,
+    work: Path,
+    stored: dict[str, Any],
+    fields: FieldOptions,
+    year: int | None,
+) -> list[Source]:
+    """`stored` has the keywords of `RasterImage.open`; `work` is a folder for tiled copies."""
+    rasters = [path for path in dict.fromkeys(p for _, p in pairs) if not is_field_data(path)]
+    scheme = scheme_for(rasters, scheme) if rasters else scheme
+    inputs: Inputs | None = base and base.inputs
+    opened, sources = [], []
+    for number, (image_path, label_path) in enumerate(pairs):
+        image = RasterImage.open(str(image_path), model=base and base.inputs, **stored)
+        other = "model" if base else f"first image, {pairs[0][0].name}"
+        with as_input_error(f"{image_path} differs from the {other}. "):
+            image = image.select(match_inputs(inputs, image.inputs)) if inputs else image
+        inputs = inputs or image.inputs
+        found = Labels.from_files([str(label_path)], image.grid, scheme, None, fields, year)
+        if not found.files:
+            raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
+        opened.append(image.retiled(work / f"{number}.tif"))
+        sources += sources_of(opened[-1], found, Area.of_grid(image.grid), year, image.identity)
+    _check_scales(opened, base and base.normalisation)
+    return sources
+
+
+def _check_scales(images: Sequence[RasterImage], learnt: Normalisation | None) -> None:
+    """Images that were saved in different ways must be on one scale, and on the model's."""
+    kinds = {image.scaling: image for image in images}
+    for image in kinds.values() if learnt or len(kinds) > 1 else ():
+        found = probe(image)
+        if learnt:
+            with as_input_error(f"the images are not all on one scale: in {image.files[0]}, "):
+                check_scale(found, learnt, guessed=False)
+        elif len(observed(found)):
+            learnt = Normalisation.of(found)

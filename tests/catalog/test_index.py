@@ -179,6 +179,7 @@ def test_sorting_puts_items_without_the_property_last(catalog):
         ({"filter": "accuracy >"}, "at character 11"),
         ({"filter": "accuracy"}, "accuracy is not a condition"),
         ({"filter": "accuracy > 'high'"}, "'high' is not a number"),
+        ({"filter": "crop > 1"}, "crop is not a number"),
         ({"filter": "datetime > 'soon'"}, "'soon' is not a time"),
         ({"filter": "frobnicate(crop)"}, "not a CQL2 operator"),
         ({"filter": '{"op": "="'}, "not valid JSON"),

@@ -242,12 +242,18 @@ def test_a_large_composite_is_sharp_beyond_its_overview(tmp_path, archive, monke
     assert (np.abs(rgba[0] - 255 * (red / 0.25).clip(0, 1) ** 0.7) < 1.5).mean() > 0.97
 
 
-def test_an_item_is_withdrawn_while_its_store_is_unfinished(tmp_path):
-    items = [jobs.landsat_item(tmp_path, f"2021-0{n}-01", np.full((64, 64), 9000)) for n in (5, 8)]
-    job = write_job(tmp_path, jobs.write_items(tmp_path, items), area=jobs.own_grid((64, 64)))
+def test_an_item_is_withdrawn_while_its_store_is_half_rewritten(tmp_path):
+    corners = (jobs.CORNER, jobs.CORNER @ jobs.CORNER.translation(512, 0))
+    items = [
+        jobs.landsat_item(tmp_path, f"2021-05-0{n}", np.full((64, 64), 9000), at=corner)
+        for n, corner in enumerate(corners, 1)
+    ]
+    area, compute = jobs.own_grid((64, 576)), {"tile": 64}
+    job = write_job(tmp_path, jobs.write_items(tmp_path, items), area=area, compute=compute)
     cropcube.run(job)
     assert len(cropcube.search(tmp_path / "out")) == 1
     Path(items[0]["assets"]["red"]["href"]).write_text("broken")
+    Path(items[1]["assets"]["red"]["href"]).touch()
     with pytest.raises(cropcube.CropcubeError, match="tiles failed"):
         cropcube.run(job)
     assert len(cropcube.search(tmp_path / "out", bbox="-180,-90,180,90", datetime=2021)) == 0

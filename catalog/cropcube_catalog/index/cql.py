@@ -179,7 +179,8 @@ class _Evaluation:
 
     def _compare(self, op: str, left: Any, right: Any) -> Values:
         a, b = self.value(left), self.value(right)
-        kind: Kind = "time" if "time" in (a.kind, b.kind) else b.kind if a.kind == "any" else a.kind
+        order: list[Kind] = ["list", "time", "number", "boolean", "text", "any"]
+        kind = min(a.kind, b.kind, key=order.index)
         if kind == "list":
             raise _wrong(left, "a single value (lists take A_CONTAINS and A_OVERLAPS)")
         kinds: list[Kind] = ["number", "text", "boolean"] if kind == "any" else [kind]

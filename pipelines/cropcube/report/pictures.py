@@ -36,7 +36,7 @@ def true_colour(red_green_blue: NDArray[np.floating]) -> Picture:
     """From (3, y, x) reflectance. NaN is left clear."""
     bright = (np.nan_to_num(red_green_blue) / 0.25).clip(0, 1) ** 0.7
     opaque = np.isfinite(red_green_blue).all(axis=0)
-    return (np.dstack([*bright, opaque]) * 255).astype(np.uint8)
+    return np.asarray(np.dstack([*bright, opaque]) * 255, np.uint8)
 
 
 def histogram_picture(store: Path) -> Picture:
@@ -57,7 +57,8 @@ def trimmed(path: Path) -> Picture:
     """A PNG without its clear border."""
     picture = np.asarray(imagecodecs.png_decode(path.read_bytes()), np.uint8)
     rows, cols = (np.flatnonzero(picture[..., -1].any(axis=axis)) for axis in (1, 0))
-    return picture[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] if len(rows) else picture
+    inner = np.s_[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] if len(rows) else ...
+    return np.asarray(picture[inner])
 
 
 def png(picture: Picture) -> bytes:

@@ -1,6 +1,7 @@
 """A job's results in its own catalog, beside those of earlier runs, and in a shared one."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from cropcube.progress import track
@@ -37,9 +38,9 @@ def publish(
     """
     items = [*items_of(plan, models, used, maps), *(_pictured(i, plan.output) for i in others)]
     items = [with_files(item, plan.output) for item in items]
-    catalog, job = Catalog.at(str(plan.output)), plan.job
+    catalog = Catalog.at(str(plan.output))
     catalog.withdraw([item for item in catalog.items() if _is_outdated(item, items, plan.output)])
-    catalog.add(items, job.name, job.description or f"Results of the cropcube job {job.name}")
+    catalog.add(items, plan.job.name, _description(plan))
     publish_index(catalog)
     if shared := _shared(plan):
         with track(f"publish to {shared.store.location}") as update:
@@ -52,12 +53,30 @@ def check_shared(plan: JobPlan) -> None:
         check_writable(shared)
 
 
-def withdraw(plan: JobPlan, outputs: Sequence[TiledOutput[TileTask]]) -> None:
-    """Take out of the job's catalog the items whose stores are about to be written to."""
-    stores = (o.store for o in outputs if o.store.exists() and o.pending())
-    if hrefs := {store.path.relative_to(plan.output).as_posix() for store in stores}:
-        catalog = Catalog.at(str(plan.output))
-        catalog.withdraw([item for item in catalog.items() if local_assets(item) & hrefs])
+def withdraw(plan: JobPlan, outputs: Sequence[TiledOutput[TileTask]]) -> ExitStack:
+    """Take out of the job's catalog the items whose stores are about to be written to.
+
+    Write in a `with` block of the result. If that fails, items whose stores it left as they were
+    come back.
+    """
+    stores = [o.store for o in outputs if o.store.exists() and o.pending()]
+    states = {s.path.relative_to(plan.output).as_posix(): (s, s.done()) for s in stores}
+    catalog, block = Catalog.at(str(plan.output)), ExitStack()
+    items = [item for item in catalog.items() if local_assets(item) & {*states}] if states else []
+    catalog.withdraw(items)
+
+    @block.push
+    def restore(error: type[BaseException] | None, *_: object) -> None:
+        if error and items:
+            changed = {href for href, (store, done) in states.items() if store.done() != done}
+            if whole := [item for item in items if not local_assets(item) & changed]:
+                catalog.add(whole, plan.job.name, _description(plan))
+
+    return block
+
+
+def _description(plan: JobPlan) -> str:
+    return plan.job.description or f"Results of the cropcube job {plan.job.name}"
 
 
 def _shared(plan: JobPlan) -> Catalog | None:

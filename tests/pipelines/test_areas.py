@@ -327,3 +327,36 @@ def test_the_catch_all_class_sets_no_precision_under_any_name(tmp_path):
         for n, name in enumerate(["other", "其他", "rye"])
     ]
     assert sizes[0] == sizes[1] < sizes[2]
+
+
+def test_random_points_that_a_map_learnt_do_not_vouch_for_its_pixel_counts(tmp_path):
+    rows, cols = np.random.default_rng(1).integers(60, 300, (2, 400))
+    x, y = CORNER @ (cols + 0.5, rows + 0.5)
+    path = tmp_path / "points.csv"
+    pd.DataFrame({"x": x, "y": y, "label": NAMES[TRUTH[rows, cols]]}).to_csv(path, index=False)
+    learnt = MAPPED.copy()
+    learnt[rows, cols] = TRUTH[rows, cols]
+    seen = shapely.union_all(shapely.box(cols, rows, cols + 1, rows + 1))
+    truth, at = (TRUTH[60:300, 60:300] == 1).sum() * 0.09, CORNER @ Affine.translation(60, 60)
+    for values, ground in [(MAPPED, None), (learnt, seen)]:  # neither has unmapped land
+        map = write_map(tmp_path / "map.tif", values[60:, 60:], at=at, trained_on=ground)
+        result = area(map, reference=path, crs=ALBERS, design="Random")
+        corn = result.areas[0]["classes"]["corn"]
+        assert corn["low"] < truth < corn["high"] < corn["counted"]
+
+
+def test_mistaken_options_are_named(map, tmp_path):
+    for call, cause in [
+        (lambda: area(map, reference=map), "use `assess`"),
+        (lambda: area(map, out=map / "areas.csv"), "is a file"),
+        (lambda: sample(map, tmp_path / "s.csv", seed=-1), "seed"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            call()
+
+
+def test_counting_by_zone_loads_pandas_only_to_write_a_table(map, zones, tmp_path):
+    line = [sys.executable, "-X", "importtime", "-m", "cropcube", "area", map, "--zones"]
+    for more in ([], ["--out", tmp_path / "areas.csv"]):
+        ran = subprocess.run([*line, zones["zones"], *more], capture_output=True, check=True)
+        assert (b"pandas.core" in ran.stderr) == bool(more)

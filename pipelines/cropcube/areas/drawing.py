@@ -48,6 +48,8 @@ def draw(
     map, width = counts.map, counts.pixels.shape[1]
     if per_zone and not counts.area.zones:
         raise InputError("a sample for each zone needs zones; give them and their field")
+    if seed < 0:
+        raise InputError(f"the seed is {seed}; give a whole number of 0 or more")
     pixels, hectares = counts.pixels[..., 0], counts.hectares[..., 0]
     if not pixels[:, 1:].any():
         raise InputError(f"{map.path} has no mapped pixel in the area; check the map and the zones")

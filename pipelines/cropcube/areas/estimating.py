@@ -52,7 +52,7 @@ def estimated(result: MapResult, counts: Tally, labelled: Labelled) -> MapResult
             rtol=1e-6,
         )
     )
-    if not is_same_map:
+    if not is_same_map and len(design.strata) > 1:
         notes.append("the map is not the one that was sampled; the sample keeps its own strata")
     rows, cols = rows[kept], cols[kept]
     zone = np.zeros(len(rows), np.int64)

@@ -37,10 +37,11 @@ class Labelled:
                 f"{len(strata)} sample points are labelled, and an interval needs {FEWEST_POINTS}"
             )
         counts = np.bincount(strata, minlength=len(self.design.strata))
-        for stratum, count in zip(self.design.described(), counts, strict=True):
-            if stratum["number"] and count < min(2, stratum["pixels"]):
-                where = f" in {stratum['zone']}" if stratum["zone"] else ""
-                return f"the stratum {stratum['class']}{where} has under two labelled points"
+        for stratum, count in zip(self.design.strata, counts, strict=True):
+            if stratum.number and count < min(2, stratum.pixels):
+                name = self.design.scheme.names[stratum.number - 1]
+                where = f" in {stratum.zone}" if stratum.zone else ""
+                return f"the stratum {name}{where} has under two labelled points"
         return ""
 
 
@@ -127,6 +128,11 @@ def declared(data: FieldData, classes: NDArray[np.uint8], counts: Tally, kind: s
     if skipped := int((classes == 0).sum()):
         notes.append(f"{skipped:,} of {len(classes):,} points have no label")
     labelled = Labelled(design, classes, notes)
+    # Random points are grouped by the map's classes only for precision. A map that learnt from
+    # them agrees with them too well for that, and would pass its pixel counts off as estimates.
+    if kind == "random" and (labelled.shortage() or map.is_trained_on(rows, cols).any()):
+        whole = Stratum(None, 1, int(counts.pixels.sum()), float(counts.hectares.sum()))
+        labelled = replace(labelled, design=replace(design, strata=(whole,), stratum=0 * stratum))
     if skipped > _MOST_SKIPPED * len(classes):
         return replace(labelled, flaw=f"over {_MOST_SKIPPED:.0%} of the points have no label")
     return labelled

@@ -79,9 +79,9 @@ def against_field_data(
     from cropcube.areas.field_check import checked
 
     classes, notes = data.classes(map.tags.classes), []
-    if design in DECLARED:
+    if design and design.lower() in DECLARED:
         counts = tally(map, area, start_pool)
-        sample = labelled.declared(data, classes, counts, str(design))
+        sample = labelled.declared(data, classes, counts, design.lower())
     elif drawn := labelled.design_of(data, Path(design) if design else None, map.path.parent):
         sample, frame = labelled.joined(data, classes, drawn), zones.laid(drawn.frame, map)
         if not frame.boundary.intersection(area.boundary).area:
@@ -94,6 +94,7 @@ def against_field_data(
         return checked(result, map, area.boundary, data.geometries, classes)
     result = replace(counted(counts), notes=[*notes, *sample.notes])
     if flaw := sample.flaw or sample.shortage():
-        result.notes.append("the accuracy is that of the labelled points, not weighted by area")
+        if classes.any():
+            result.notes.append("any accuracy is that of the labelled points, not weighted by area")
         return checked(result, map, counts.area.boundary, data.geometries, classes, flaw)
     return estimated(result, counts, sample)

@@ -11,6 +11,7 @@ from cropcube.commands.map_options import Classes, ReferenceOptions, open_map, t
 from cropcube.commands.options import path_list
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
+from cropcube.reading.field_options import is_field_data
 from cropcube.results.maps import AreaResult, in_unit
 from cropcube.tables.units import unit_named
 
@@ -39,6 +40,8 @@ def area(
     if opened.grid.crs is None:
         raise InputError(f"{opened.path} has no CRS, so its pixels have no area; save it with one")
     ground = zoned(opened, zones, zone_field, where, encoding)
+    if reference and not is_field_data(reference):
+        raise InputError(f"{reference} is no table or vector file; for a raster, use `assess`")
     if reference:
         result = against_file(
             opened, ground, path_list(reference)[0], year, encoding, field, classes

@@ -2,7 +2,13 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    NonNegativeInt,
+    ValidationInfo,
+    model_validator,
+)
 
 from cropcube.errors import InputError
 from cropcube.job.values import Location, Table, crs_code, located
@@ -29,7 +35,7 @@ class SampleTable(Table):
     size: int | None = None
     accuracy: float = Wanted.accuracy
     per_zone: bool = False
-    seed: int = 0
+    seed: NonNegativeInt = 0
 
     @property
     def wanted(self) -> Wanted:

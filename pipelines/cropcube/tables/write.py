@@ -25,6 +25,8 @@ def check_suffix(path: Path) -> None:
     """Raises InputError unless a table can be written under this name."""
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
         raise InputError(f"{path} cannot hold a table; name a {' or '.join(SUFFIXES)} file")
+    if file := next((parent for parent in path.parents if parent.is_file()), None):
+        raise InputError(f"{path} cannot be written, because {file} is a file; name a folder")
 
 
 def write_table(path: Path, frame: pd.DataFrame | Mapping[str, pd.DataFrame]) -> None:

@@ -22,7 +22,9 @@ MEMBERS = "departure,anomaly-ridge,anomaly-trees,anomaly-svr,history"
 def report(label, result) -> None:
     print(f"\n{label}: {result.scored} zone-years, and {result.new_zones} of new zones")
     for name, score in result.models.items():
-        new = f"  new zones {score.rmse_new_zones:.3f}" if result.new_zones else ""
+        new = ""
+        if result.new_zones:
+            new = f"  new zones {score.rmse_new_zones:.3f}  all zones {score.rmse_all:.3f}"
         print(f"{name:14} RMSE {score.rmse:.3f}  coverage {score.coverage:.3f}{new}")
     for lead in result.lead_times:
         print(f"until {lead.date}    RMSE {lead.rmse:.3f}  coverage {lead.coverage:.3f}")

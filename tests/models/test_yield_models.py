@@ -207,6 +207,7 @@ def test_scores_are_means_over_years_and_set_new_zones_apart():
         yearly = [theirs(observed[rows], mean[rows]) for rows in (slice(3), slice(3, 5))]
         assert ours == pytest.approx(np.mean(yearly))
     assert (found.rmse_new_zones, found.coverage) == (4, pytest.approx(5 / 6))
+    assert found.rmse_all == pytest.approx((np.sqrt(5 / 3) + np.sqrt(17 / 3)) / 2)
 
 
 def test_semivariogram_by_hand():

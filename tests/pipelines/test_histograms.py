@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cropcube
+from cropcube.cli.tables.histograms import show_histograms
 from cropcube.histograms.bins import Bins, zone_runs
 from cropcube.reading.keys import to_keys
 from cropcube.simulate import Region, simulate_modis
@@ -235,6 +236,40 @@ def test_a_raster_mask_counts_pixels_by_their_share_of_the_crop(tmp_path, share,
     np.testing.assert_allclose(store.crop_hectares[:, 0], expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("other", "lost", "width", "cover"),
+    [
+        (2, 2, 70, 0.4),  # the file ends inside the zone
+        (0, 0, 70, 0.4),
+        (2, 0, 100, 0.4),  # clipped, as a county's CDL is
+        (2, 255, 100, 0.4),
+        (0, 0, 100, 1),  # only the crop is labelled
+        (255, 255, 100, 1),
+    ],
+)
+def test_a_zone_that_the_mask_covers_in_part_has_no_area(
+    tmp_path, capsys, other, lost, width, cover
+):
+    ndvi_items(tmp_path, np.full((10, 10), 5000))
+    codes = np.full((100, 100), other, np.uint8)
+    codes[:, 40:60], codes[:, 70:] = 5, lost
+    at = CORNER @ Affine.scale(0.1)
+    jobs.write_raster(tmp_path / "mask.tif", codes[:, :width], SINUSOIDAL, at, nodata=255)
+    zones = {"a": shapely.box(0, 0, 5, 10), "b": shapely.box(5, 0, 10, 10)}
+    area = true_hectares(shapely.box(4, 0, 5, 10))
+    for complete in (False, True):
+        mask = {"source": "mask.tif", "crop": 5, "complete": complete}
+        result = cropcube.run(write_job(tmp_path, zones, {"mask": mask})).histograms
+        store, is_whole = jobs.load(result.path), complete or cover == 1
+        np.testing.assert_allclose(store.mask_cover[:, 0], [1, 1 if complete else cover])
+        expected = [area, area if is_whole else np.nan]
+        np.testing.assert_allclose(store.crop_hectares[:, 0], expected, rtol=1e-4)
+        assert store.pixels[:, 0].values.tolist() == [10, 10]
+        assert result.uncovered_zones == ({} if is_whole else {"2021": ["b"]})
+        show_histograms(result)
+        assert ("misses part of: b" in capsys.readouterr().out) != is_whole
+
+
 def test_polygons_and_cropcube_maps_are_masks_too(tmp_path):
     ndvi_items(tmp_path, np.full((10, 10), 5000))
     outlines = {"x": shapely.box(0, 0, 1.625, 10), "y": shapely.box(2, 0, 2.25, 10), "z": RIGHT}
@@ -271,7 +306,7 @@ def test_cdl_comes_from_a_catalog_on_its_own_grid(tmp_path, shared):
     corner = Affine(PIXEL, 0, (x // PIXEL - 60) * PIXEL, 0, -PIXEL, (y // PIXEL + 30) * PIXEL)
     items = ndvi_items(tmp_path, np.full((60, 120), 5000), at=corner)
     jobs.write_items(tmp_path, [*jobs.read_items(items), item])
-    mask = {"source": "CDL", "catalog": items, "crop": "soybean"}
+    mask = {"source": "CDL", "catalog": items, "crop": "soybean", "complete": True}
     store = counted(
         write_job(tmp_path, {"a": shapely.box(0, 0, 120, 60)}, {"mask": mask}, at=corner)
     )
@@ -283,6 +318,7 @@ def test_cdl_comes_from_a_catalog_on_its_own_grid(tmp_path, shared):
     _, inside = np.unique(np.floor(~corner @ centres), axis=1, return_counts=True)
     assert store.pixels.item() == pytest.approx((inside >= (PIXEL / 30) ** 2 / 2).sum(), rel=0.03)
     assert not store.mask_in_season and store.mask_year.values.tolist() == [2021]
+    assert store.mask_day == 365 + 60
 
 
 def test_only_what_changed_is_counted_again(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyproj
 import pytest
 import shapely
 from typer.testing import CliRunner
@@ -14,9 +15,12 @@ from typer.testing import CliRunner
 from benchmarks.yield_cases import Case, simulate
 from cropcube import InputError, yields
 from cropcube.cli.app import app
-from cropcube.store.geoparquet import write_geoparquet
+from cropcube.cli.tables.histograms import show_yields
+from cropcube.store.geoparquet import read_outlines, write_geoparquet
 from cropcube.yields.histograms import read_histograms
+from cropcube.yields.inputs import read_observations
 from cropcube.yields.job import YieldTable, check, is_done, run_yield
+from cropcube_models.yields.folder import read_model
 from cropcube_models.yields.study import NAMES
 
 QUICK = {"models": "naive"}
@@ -123,6 +127,93 @@ def test_a_mask_from_after_the_season_is_refused_in_season(case, tmp_path):
             yields.evaluate(*paths, 2020, **options)
 
 
+@pytest.mark.parametrize(
+    ("start", "steps"),
+    [
+        (177, {"01-10": 0, "02-01": 0, "Aug 4": 1, "prev 08-04": 0}),
+        (-60, {"01-20": 2, "12-15": 1, "prev 12-15": 1, "09-01": 6}),
+    ],
+)
+def test_a_date_before_the_season_is_not_taken_for_next_years(case, tmp_path, start, steps):
+    days = start + np.arange(6) * (40 if start < 0 else 24)
+    seen = read_histograms(
+        Case(case.histograms.assign_coords(time=days), case.yields).write(tmp_path)[0]
+    )
+    assert {until: seen.known(until)[0] for until in steps} == steps
+
+
+def test_no_forecast_is_dated_before_last_years_mask_appears(case, tmp_path):
+    store = case.histograms.assign_coords(time=np.arange(-60, 180, 40)).assign_attrs(mask_day=60)
+    paths = Case(store, case.yields).write(tmp_path)
+    for until in ("01-31", 3):
+        with pytest.raises(InputError, match="mask of the histograms did not exist by"):
+            yields.evaluate(*paths, 2020, until=until)
+    result = yields.evaluate(*paths, 2020, until="03-01", lead_times=True, **QUICK)
+    assert [lead.steps for lead in result.lead_times] == [4, 5, 6]
+
+
+def test_the_table_says_which_zones_its_errors_leave_out(case, tmp_path):
+    figures = case.yields.query("zone != '01001' or year == 2020")
+    store, table = Case(case.histograms, figures).write(tmp_path)
+    result = yields.evaluate(store, table, 2020, **QUICK)
+    error = np.sqrt(np.mean([(f.predicted - f.observed) ** 2 for f in result.forecasts]))
+    assert result.models["blend"].rmse_all == pytest.approx(error)
+    text = cli("evaluate", store, "--yields", table, "--test-years", 2020, "--models", "naive")
+    assert "leaves out the zones with no earlier figure" in text and f"{error:.3f}" in text
+    assert "7 zone-years (and 1 with no earlier figure)" in text
+
+
+def test_a_zone_without_a_crop_area_has_no_production(case, tmp_path):
+    case.histograms["crop_hectares"] = ("zone", "year"), np.full((ZONES, 4), 100.0)
+    case.histograms["crop_hectares"][0] = np.nan
+    result = yields.evaluate(*case.write(tmp_path), 2020, unit="t/ha", **QUICK)
+    assert [each.production is None for each in result.forecasts] == [True] + [False] * 7
+    assert "1 zone(s) lack a crop area" in " ".join(result.warnings)
+
+
+@pytest.mark.parametrize("column", ["总产", "tonnage"])
+def test_the_figures_in_a_table_of_means_never_become_a_band(case, tmp_path, column):
+    table = case.yields.rename(columns={"yield": column}).assign(month=7, leaf_area_index=2.0)
+    path = tmp_path / "both.csv"
+    table.to_csv(path, index=False)
+    model = yields.train(path, path, tmp_path / "m", model="ridge", column=column).folder
+    assert read_model(model)[0].bands == ["leaf_area_index"]
+    table.melt(["zone", "year", "month"]).replace("tonnage", "Yield").to_csv(path, index=False)
+    assert read_observations(path, "utf-8", None).bands == ("leaf_area_index",)
+    with pytest.raises(InputError, match="folder of inputs"):
+        yields.predict(model, tmp_path, path, overwrite=True)
+
+
+def test_a_unit_setting_cannot_contradict_the_table(case, tmp_path):
+    def train(header):
+        figures = case.yields.rename(columns={"yield": header})
+        paths = Case(case.histograms, figures).write(tmp_path)
+        return yields.train(*paths, tmp_path / "m", model="last-year", unit="t/ha")
+
+    assert train("yield (wheat)").unit == "t/ha"
+    with pytest.raises(InputError, match="in kg/mu, not t/ha, and are never converted"):
+        train("亩产(公斤/亩)")
+
+
+def test_a_year_before_all_figures_gets_no_naive_forecast(case, tmp_path):
+    store, table = case.write(tmp_path)
+    model = yields.train(store, table, tmp_path / "m", model="last-year").folder
+    with pytest.raises(InputError, match="no figure from before 2017"):
+        yields.predict(model, store, years=2017)
+
+
+def test_outlines_in_another_crs_are_moved_and_bad_ones_refused_at_once(case, tmp_path):
+    path = tmp_path / "zones.parquet"
+    table = pa.table({"zone": [7], "geometry": [shapely.Point(500_000, 0).buffer(10).wkb]})
+    column = {"encoding": "WKB", "crs": pyproj.CRS(32615).to_json_dict()}
+    geo = json.dumps({"columns": {"geometry": column}})
+    pq.write_table(table.replace_schema_metadata({"geo": geo}), path)
+    assert shapely.contains_xy(shapely.from_wkb(read_outlines(path)["7"]), -93, 0)
+    pq.write_table(table.drop_columns("zone"), path)
+    with pytest.raises(InputError, match="not GeoParquet"):  # before the test year is looked at
+        yields.evaluate(*case.write(tmp_path), 1999, out=tmp_path / "results")
+
+
 @pytest.mark.parametrize("model", ["blend", "cnn-s-gpr", "lstm"])
 def test_a_saved_model_forecasts_as_the_evaluation_did(case, tmp_path, model):
     store, table = case.write(tmp_path)
@@ -173,7 +264,7 @@ def test_production_is_forecast_in_proportion(case, tmp_path):
     assert all(0.6 < each.predicted / each.observed < 1.6 for each in result.forecasts)
 
 
-def test_the_step_forecasts_a_part_season_and_resumes(case, tmp_path):
+def test_the_step_forecasts_a_part_season_and_resumes(case, tmp_path, capsys):
     names = ["中宁县", "$x^", *(f"=n{n}" for n in range(ZONES - 2))]
     store = case.histograms.assign_coords(zone_name=("zone", np.array(names, object)))
     store["crop_hectares"] = ("zone", "year"), np.full((ZONES, 4), 100.0)
@@ -196,6 +287,9 @@ def test_the_step_forecasts_a_part_season_and_resumes(case, tmp_path):
     assert len(latest) == ZONES and len(outcome.figures) == 7 and outcome.production_unit == "kg"
     written = pq.read_table(outcome.tables["zones"])
     assert b"geo" in written.schema.metadata and written["geometry"].to_pylist() == boxes * 2
+
+    show_yields(outcome)
+    assert "cnn (narrow)" in capsys.readouterr().out
 
     stamp = outcome.tables["forecasts"].stat().st_mtime_ns
     assert is_done(*job) and run_yield(*job) == outcome

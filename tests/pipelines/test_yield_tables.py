@@ -137,7 +137,7 @@ def test_years_read_the_same_in_any_spelling(years):
 def test_regional_means_fall_into_ten_day_steps_of_their_harvest_year(tmp_path, dates):
     lines = (f"rye,01,{date},{value},9" for date, value in zip(dates, (1, 2, 4, 8), strict=True))
     (tmp_path / "s.csv").write_text("\n".join(["crop,zone,date,NDVI,yield", *lines]))
-    seen = read_series([tmp_path / "s.csv"], "utf-8", "10-01")
+    seen = read_series([tmp_path / "s.csv"], "utf-8", "10-01", {})
     means = seen.imagery.statistics[0, 0, :, 0]
     assert (seen.zones, seen.bands, seen.years.tolist()) == (("01",), ("ndvi",), [2020])
     found = dict(zip(seen.ends[np.isfinite(means)], means[np.isfinite(means)], strict=True))
@@ -147,4 +147,4 @@ def test_regional_means_fall_into_ten_day_steps_of_their_harvest_year(tmp_path, 
 def test_dates_that_could_be_either_way_round_are_refused(tmp_path):
     (tmp_path / "s.csv").write_text("zone,date,ndvi\na,01/03/2020,1\na,01/04/2020,2\n")
     with pytest.raises(InputError, match="the day or the month"):
-        read_series([tmp_path / "s.csv"], "utf-8", None)
+        read_series([tmp_path / "s.csv"], "utf-8", None, {})

@@ -27,14 +27,16 @@ class Score:
     width: float | None  # their mean length
     rmse_by_year: dict[str, float]
     rmse_new_zones: float | None  # over all first figures of zones that had none before
+    rmse_all: float  # as `rmse`, with those zones too
 
 
 def score(
     years: Array, observed: Array, is_new: Array, mean: Array, lower: Array, upper: Array
 ) -> Score:
     """Rows without an observed figure are left out. Every year needs one that is not new."""
-    errors, known = mean - observed, np.isfinite(observed) & ~is_new
-    first = errors[np.isfinite(observed) & is_new]
+    errors, tested = mean - observed, np.isfinite(observed)
+    known, first = tested & ~is_new, errors[tested & is_new]
+    of_all = [errors[tested & (years == year)] for year in np.unique(years[tested])]
     groups = {str(year): known & (years == year) for year in np.unique(years[known])}
     rmse = {year: float(np.sqrt(np.mean(errors[rows] ** 2))) for year, rows in groups.items()}
 
@@ -55,6 +57,7 @@ def score(
         width=average(upper - lower, bounded),
         rmse_by_year=rmse,
         rmse_new_zones=float(np.sqrt(np.mean(first**2))) if len(first) else None,
+        rmse_all=float(np.mean([np.sqrt(np.mean(each**2)) for each in of_all])),
     )
 
 

@@ -10,7 +10,7 @@ from odc.geo.geobox import GeoBox
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.histograms.bins import Bins, Counts, zone_runs
-from cropcube.histograms.masks import CropMask
+from cropcube.histograms.masks import STATES, CropMask
 from cropcube.histograms.parts import Part, Tally
 from cropcube.job.periods import Period
 from cropcube.reading.kernels import Keys
@@ -21,7 +21,7 @@ from cropcube.space.masks import burn
 from cropcube.space.windows import Window
 from cropcube.steps.observations import STACK_BYTES, Observations
 
-ALGORITHM = 1  # raise it when the same inputs would give other counts, or another file
+ALGORITHM = 2  # raise it when the same inputs would give other counts, or another file
 FILL_PIXELS = 512**2  # whose whole series is held at once: one block of MODIS's files
 
 
@@ -89,7 +89,9 @@ class CountTask:
         tally = Tally.zeros(len(self.zones), len(bins), len(self.steps), bins[0].count)
         zones, size = burn(list(self.zones.values()), tile), len(self.zones) + 1
         if self.mask:
-            shares = self.mask.shares(tile, zones > 0)
+            shares, states = self.mask.read(tile, zones > 0)
+            for state in STATES:
+                tally.states[:, state] = np.bincount(zones[states == state], minlength=size)[1:]
             # The crop's whole area, also in pixels that hold too little of it to be counted.
             hectares = shares * np.matmul(*Ground.of(self.grid, tile).over(tile))
             tally.hectares[:] = np.bincount(zones.ravel(), hectares.ravel(), size)[1:]

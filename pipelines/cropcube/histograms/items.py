@@ -38,6 +38,7 @@ def items_of(
         ),
         "cropcube:mask_in_season": result.mask_in_season,
         "cropcube:empty_zones": result.empty_zones,
+        "cropcube:uncovered_zones": result.uncovered_zones,
         "cropcube:empty_steps": result.empty_steps,
     }
     links = [Link("via", href(e.path), f"{e.query.product.name} scenes") for e in plan.scene_lists]

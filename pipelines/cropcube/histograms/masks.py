@@ -16,6 +16,9 @@ from cropcube.store.files import fingerprint
 
 _BLOCK_SAMPLES = 2048  # along the side of what is read at once
 
+# What the mask has at a pixel's centre.
+BEYOND, UNLABELLED, CROP, OTHER = STATES = range(4)
+
 
 @dataclass(frozen=True)
 class Outlines:
@@ -59,13 +62,40 @@ class CropMask:
         source = self.source
         return not len(source.files if isinstance(source, Labels) else source.tree)
 
-    def shares(self, window: Window, wanted: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """From 0 to 1. Blocks with no wanted pixel are not read."""
+    def read(
+        self, window: Window, wanted: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+        """Each pixel's share of crop, and its state. Blocks with no wanted pixel are not read."""
         shares, factor = np.zeros(window.shape), self.factor
+        # Polygons do not say how far their survey went, so they cover everything.
+        blank = BEYOND if isinstance(self.source, Labels) else OTHER
+        states = np.full(window.shape, blank, np.uint8)
         for part in window.split((_BLOCK_SAMPLES // factor) ** 2):
             place = part.within(window)
             if wanted[place].any() and not (near := self.near(part)).is_empty:
-                crop = near.source.read(part.scaled(factor)) == 1
-                rows = crop.reshape(part.shape[0], factor, -1).sum(axis=1, dtype=np.uint16)
+                classes = near.source.read(part.scaled(factor))
+                rows = (classes == 1).reshape(part.shape[0], factor, -1).sum(1, dtype=np.uint16)
                 shares[place] = rows.reshape(*part.shape, factor).sum(axis=2) / factor**2
-        return shares
+                if isinstance(near.source, Labels):
+                    states[place] = _states(near.source, classes, part, factor)
+        return shares, states
+
+
+def _states(labels: Labels, classes: NDArray[Any], part: Window, factor: int) -> NDArray[Any]:
+    middle = slice((factor - 1) // 2, factor // 2 + 1)
+    samples = classes.reshape(part.shape[0], factor, -1, factor)[:, middle, :, middle]
+    states: NDArray[Any] = samples.max(axis=(1, 3)) + UNLABELLED
+    rows, cols = np.nonzero(states == UNLABELLED)
+    x, y = (cols + part.left + 0.5) * factor, (rows + part.top + 0.5) * factor
+    states[rows, cols] = np.any([shapely.intersects_xy(f.reach, x, y) for f in labels.files], 0)
+    return states
+
+
+def cover(states: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The share of each zone that a mask covers, from (zone, year, state) counts of pixels.
+
+    Where a mask labels nothing but the crop, its 0 or no-data is the background, and covered.
+    """
+    is_background = ~states[..., OTHER].any(axis=0)
+    lacking = states[..., BEYOND] + states[..., UNLABELLED] * ~is_background
+    return np.asarray(1 - lacking / np.maximum(states.sum(axis=-1), 1))

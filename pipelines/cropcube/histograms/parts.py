@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cropcube.errors import InputError
 from cropcube.histograms.bins import Counts
+from cropcube.histograms.masks import STATES
 from cropcube.space.windows import Window
 from cropcube.store.files import replacing, write_bytes
 
@@ -25,17 +26,20 @@ class Tally:
     counts: Counts
     pixels: NDArray[np.int64]
     hectares: NDArray[np.float64]
+    states: NDArray[np.int64]  # (zone, state): all its pixels, by what the mask has there
 
     @classmethod
     def zeros(cls, zones: int, bands: int, steps: int, bins: int) -> "Tally":
         counts = np.zeros((zones, bands, steps, bins + 2), np.uint32)
-        return cls(counts, np.zeros(zones, np.int64), np.zeros(zones))
+        states = np.zeros((zones, len(STATES)), np.int64)
+        return cls(counts, np.zeros(zones, np.int64), np.zeros(zones), states)
 
     def add(self, rows: Sequence[int], other: "Tally", its_rows: Sequence[int]) -> None:
         for row, its in zip(rows, its_rows, strict=True):
             self.counts[row] += other.counts[its]
         self.pixels[rows] += other.pixels[its_rows]
         self.hectares[rows] += other.hectares[its_rows]
+        self.states[rows] += other.states[its_rows]
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,17 @@ class Part:
     def write(self, tally: Tally) -> None:
         packed, shape = np.frombuffer(_BLOSC.encode(tally.counts), np.uint8), tally.counts.shape
         with replacing(self.path) as file:
-            np.savez(file, packed=packed, shape=shape, pixels=tally.pixels, hectares=tally.hectares)
+            np.savez(
+                file, packed=packed, shape=shape, pixels=tally.pixels, hectares=tally.hectares,
+                states=tally.states,
+            )  # fmt: skip
 
     def read(self) -> Tally:
         try:
             with np.load(self.path) as saved:
                 counts = np.empty(saved["shape"], np.uint32)
                 _BLOSC.decode(saved["packed"], out=counts)
-                return Tally(counts, saved["pixels"], saved["hectares"])
+                return Tally(counts, saved["pixels"], saved["hectares"], saved["states"])
         except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
             raise InputError(f"{self.path} is damaged ({error}); delete it and run again") from None
 

@@ -17,7 +17,7 @@ from cropcube.histograms.count import Series, padded
 from cropcube.histograms.masks import CropMask
 from cropcube.histograms.season import Season, bins_of, longest_fill, slots_of, steps_in
 from cropcube.histograms.zones import Zoning, zoning
-from cropcube.job.histograms import OWN_MAP, MaskTable
+from cropcube.job.histograms import OWN_MAP, MaskTable, day_number
 from cropcube.job.periods import Day
 from cropcube.job.schema import HistogramsTable, Job, LabelsTable
 from cropcube.job.sites import SiteYear, choose, span_of, with_imagery
@@ -96,6 +96,15 @@ class HistogramPlan:
             for season in self.seasons
             if season.mask_year
         )
+
+    @property
+    def mask_day(self) -> int | None:
+        """The day by which every season's mask exists. 1 January of the harvest year is 1."""
+        dates = (
+            (mask_sources.appears(s.mask_year), s.unit.year) for s in self.seasons if s.mask_year
+        )
+        days = (day_number(f"{when:%m-%d}") + 365 * (when.year - year) for when, year in dates)
+        return max(days, default=None)
 
     def check(self) -> None:
         """Raise InputError for whatever would stop the run later, before any work is done."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 
 from cropcube.histograms.count import CountTask
+from cropcube.histograms.masks import STATES, cover
 from cropcube.histograms.parts import Tally
 from cropcube.histograms.plan import HistogramPlan
 from cropcube.histograms.season import step_days
@@ -27,6 +28,7 @@ FORMAT_VERSION = 1
 SUMMARY = "histograms.json"
 _CHUNK_ZONES = 128
 _BLOCK_BYTES = 2**26
+_LEAST_COVER = 0.95  # of a zone; coasts and clouds leave a little of most zones unlabelled
 _DIMS = ("zone", "year", "band", "time", "bin")
 
 Tasks = Sequence[Sequence[CountTask]]  # by season
@@ -62,7 +64,8 @@ def _fingerprint(plan: HistogramPlan, tasks: Tasks) -> str:
     marks = [[task.part.fingerprint for task in each] for each in tasks]
     timing = [season.mask_year for season in plan.seasons], plan.mask_in_season
     outlines = shapely.to_wkb(plan.outlines, hex=True).tolist()
-    return fingerprint(FORMAT_VERSION, marks, timing, plan.zones, plan.names, outlines)
+    complete = plan.table.mask and plan.table.mask.complete
+    return fingerprint(FORMAT_VERSION, marks, timing, complete, plan.zones, plan.names, outlines)
 
 
 def _count_files(path: Path) -> int:
@@ -73,6 +76,7 @@ def _count_files(path: Path) -> int:
 class _Totals:
     pixels: NDArray[np.int64]  # (zone, year)
     hectares: NDArray[np.float64]  # (zone, year)
+    states: NDArray[np.int64]  # (zone, year, state)
     counted: NDArray[np.bool_]  # (zone, year): whether any histogram has a count
     seen: NDArray[np.int64]  # (year, band, step): the zones with a count
     values: NDArray[np.int64]  # (band, 2): in the bins, and outside them
@@ -81,7 +85,8 @@ class _Totals:
 def _write(path: Path, plan: HistogramPlan, tasks: Tasks) -> HistogramResult:
     shape = (len(plan.zones), len(plan.years), *plan.histogram_shape)
     simulated = _is_simulated(plan)
-    attributes = {"mask_in_season": plan.mask_in_season, "simulated": simulated}
+    timing = {"mask_in_season": plan.mask_in_season, "mask_day": plan.mask_day}
+    attributes = timing | {"simulated": simulated}
     group = zarr.create_group(
         path, attributes={"cropcube": {"format": FORMAT_VERSION}} | attributes
     )
@@ -98,6 +103,7 @@ def _write(path: Path, plan: HistogramPlan, tasks: Tasks) -> HistogramResult:
     totals = _Totals(
         np.zeros(shape[:2], np.int64),
         np.zeros(shape[:2]),
+        np.zeros((*shape[:2], len(STATES)), np.int64),
         np.zeros(shape[:2], bool),
         np.zeros(shape[1:4], np.int64),
         np.zeros((shape[2], 2), np.int64),
@@ -105,11 +111,16 @@ def _write(path: Path, plan: HistogramPlan, tasks: Tasks) -> HistogramResult:
     for rows, column, tally in _blocks(plan, tasks):
         histogram[rows, column] = counts = tally.counts[..., :-2]
         totals.pixels[rows, column], totals.hectares[rows, column] = tally.pixels, tally.hectares
+        totals.states[rows, column] = tally.states
         clear = counts.sum(axis=-1, dtype=np.uint32)
         totals.counted[rows, column] = clear.any(axis=(1, 2))
         totals.seen[column] += (clear > 0).sum(axis=0)
         totals.values[:] += np.stack([clear, tally.counts[..., -2]], axis=-1).sum((0, 2), np.int64)
-    hectares = totals.hectares if plan.table.mask else np.full(shape[:2], np.nan)
+    if mask := plan.table.mask:
+        covered = np.ones(shape[:2]) if mask.complete else cover(totals.states)
+        _put(group, "mask_cover", covered, _DIMS[:2], long_name="share of the zone that it maps")
+        totals.hectares[covered < _LEAST_COVER] = np.nan
+    hectares = totals.hectares if mask else np.full(shape[:2], np.nan)
     _put(group, "crop_hectares", hectares, _DIMS[:2], units="ha")
     _put(group, "pixels", totals.pixels, _DIMS[:2], long_name="pixels that count when clear")
     with warnings.catch_warnings():
@@ -190,7 +201,9 @@ def _summary(plan: HistogramPlan, totals: _Totals, simulated: bool) -> Histogram
     empty_zones = dict(zip(years, (zones[~of].tolist() for of in totals.counted.T), strict=True))
     unseen = totals.counted.sum(axis=0)[:, None, None] - totals.seen
     outside = totals.values[:, 1] / np.maximum(totals.values.sum(axis=1), 1)
-    hectares = dict(zip(years, totals.hectares.sum(axis=0).tolist(), strict=True))
+    by_year = dict(zip(years, totals.hectares.T, strict=True))
+    uncovered = {year: zones[np.isnan(each)].tolist() for year, each in by_year.items()}
+    hectares = {year: float(each.sum()) for year, each in by_year.items() if not uncovered[year]}
     return HistogramResult(
         path=plan.path,
         outlines=plan.zones_path,
@@ -202,6 +215,7 @@ def _summary(plan: HistogramPlan, totals: _Totals, simulated: bool) -> Histogram
         pixels=dict(zip(years, totals.pixels.sum(axis=0).tolist(), strict=True)),
         crop_hectares=hectares if plan.table.mask else {},
         empty_zones={year: codes for year, codes in empty_zones.items() if codes},
+        uncovered_zones={year: codes for year, codes in uncovered.items() if codes},
         empty_steps={year: steps for year, steps in empty_steps.items() if steps},
         gaps=int(unseen[totals.seen > 0].sum()),
         outside=dict(zip(bands, outside.tolist(), strict=True)),

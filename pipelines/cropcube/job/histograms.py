@@ -25,6 +25,7 @@ class MaskTable(Table):
     source: Texts = Field(min_length=1)
     crop: Annotated[tuple[StrictInt | str, ...], BeforeValidator(listed)] = ()
     share: float = Field(0.5, gt=0, le=1)
+    complete: bool = False  # ground that it does not label has none of the crop
     lag: int | None = Field(None, ge=0, le=50)
     year: int | None = Field(None, ge=1972, le=2100)
     catalog: Catalog | None = None

@@ -15,6 +15,10 @@ ZONE = (
     "name", "县", "县名", "区县", "县区", "市县", "县(市、区)", "地区", "名称", "id",
 )  # fmt: skip
 YEAR = ("year", "harvest_year", "年份", "年", "年度")
+TARGETS = {
+    "yield": ("yield", "单产", "單產", "亩产", "单位面积产量"),
+    "production": ("production", "总产量", "总产", "产量"),
+}
 YEAR_PATTERN = r"((?:19|20|21)\d\d)(?:年|[.,]0+|-\d\d-\d\d(?: 00:00:00)?)?"
 
 

@@ -50,12 +50,12 @@ def evaluate(
     years = None if test_years is None else parse_years(test_years)
     if out is not None:
         check_results_folder(Path(out))
+    outlines = {} if out is None else outlines_beside(expand_paths(histograms)[0])
     inputs = read_inputs(histograms, yields, Options(**options))
     study = inputs.study(inputs.options.until)
     result, trials = assess(inputs, study, DEFAULT, names, years, level, lead_times)
     if out is None:
         return result
-    outlines = outlines_beside(expand_paths(histograms)[0])
     return write_results(Path(out), result, trials, inputs, outlines)
 
 

@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from cropcube.errors import InputError
-from cropcube.store.geoparquet import write_geoparquet
+from cropcube.store.geoparquet import read_outlines, write_geoparquet
 from cropcube.yields.observations import Observations
 from cropcube.yields.results import ZoneForecast
 from cropcube.yields.units import production_of
@@ -49,20 +47,9 @@ def forecast_frame(forecasts: Sequence[ZoneForecast], unit: str | None) -> pd.Da
     return frame.astype(dict.fromkeys(COLUMNS[3:], "float64") | texts)
 
 
-def outlines_beside(source: Path) -> Path | None:
+def outlines_beside(source: Path) -> dict[str, bytes]:
     path = source.with_name("zones.parquet") if source.suffix == ".zarr" else None
-    return path if path and path.is_file() else None
-
-
-def read_outlines(path: Path) -> dict[str, bytes]:
-    """WKB in WGS 84 by zone."""
-    try:
-        table = pq.read_table(path, columns=["zone", "geometry"]).to_pydict()
-    except (pa.ArrowException, OSError):
-        raise InputError(
-            f"{path} is not GeoParquet with zone and geometry; write it again"
-        ) from None
-    return dict(zip(map(str, table["zone"]), table["geometry"], strict=True))
+    return read_outlines(path) if path and path.is_file() else {}
 
 
 def write_with_outlines(path: Path, frame: pd.DataFrame, outlines: dict[str, bytes]) -> None:

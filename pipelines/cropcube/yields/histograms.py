@@ -62,15 +62,16 @@ def _read(path: Path, store: xr.Dataset) -> Observations:
         for name in names:
             if (values := optional(name, "zone")) is not None:
                 places[:, column] = values
-    lookahead = optional("lookahead", "band")
+    lookahead, hectares = optional("lookahead", "band"), optional("crop_hectares", "zone", "year")
     rows, imagery = _summaries(path, counts)
     return Observations(
         zones, years_, bands, rows, imagery, places, _ends(store["time"]),
         names=_texts(store["zone_name"]) if "zone_name" in store.variables else None,
         lookahead=0 if lookahead is None else lookahead.astype(int),
         edges=optional("bin_edges", "band", "edge"),
-        hectares=optional("crop_hectares", "zone", "year"),
+        hectares=None if hectares is None or np.isnan(hectares).all() else hectares,
         mask_in_season=bool(store.attrs.get("mask_in_season", True)),
+        mask_day=store.attrs.get("mask_day"),
         simulated=bool(store.attrs.get("simulated")),
     )  # fmt: skip
 

@@ -1,6 +1,7 @@
 """Imagery and official figures, read and joined into what the models take."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,13 +40,18 @@ class Inputs:
         return Study(replace(self.panel, imagery=self.observations.cut(until).imagery), settings)
 
 
-def read_observations(source: Paths, encoding: str, season_start: str | None) -> Observations:
+def read_observations(
+    source: Paths,
+    encoding: str,
+    season_start: str | None,
+    targets: Mapping[Path, str] | None = None,
+) -> Observations:
     """A Zarr store of histograms, or tables of regional means. Raises InputError."""
     paths = expand_paths(source)
     if not any(map(_is_store, paths)):
         from cropcube.yields.series import read_series
 
-        return read_series(paths, encoding, season_start)
+        return read_series(paths, encoding, season_start, targets or {})
     if len(paths) > 1 or season_start:
         raise InputError("histograms come in one store, which has its own season; give only that")
     from cropcube.yields.histograms import read_histograms
@@ -55,7 +61,7 @@ def read_observations(source: Paths, encoding: str, season_start: str | None) ->
 
 def read_inputs(source: Paths, yields: Paths, options: Options) -> Inputs:
     statistics = read_statistics(expand_paths(yields), options)
-    seen = read_observations(source, options.encoding, options.season_start)
+    seen = read_observations(source, options.encoding, options.season_start, statistics.columns)
     matched = match(statistics, seen.zones, seen.names, options)
     both = np.concatenate([seen.years, matched.years])
     years = np.arange(both.min(), both.max() + 1)
@@ -79,6 +85,13 @@ def read_inputs(source: Paths, yields: Paths, options: Options) -> Inputs:
     for listed, lack in ((audit.without_figures, "figures"), (audit.without_pixels, "pixels")):
         if listed:
             warnings.append(f"{len(listed)} zone(s) have no {lack} in any year: {some(listed)}")
+    if seen.hectares is not None and (
+        unmapped := zones[(np.isnan(seen.hectares) & (seen.rows >= 0)).any(axis=1)].tolist()
+    ):
+        warnings.append(
+            f"{len(unmapped)} zone(s) lack a crop area, and so a production, in one year or more: "
+            f"{some(unmapped)}"
+        )
     return Inputs(seen, panel, options, statistics.unit, audit, tuple(warnings))
 
 

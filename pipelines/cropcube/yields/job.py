@@ -17,7 +17,7 @@ from cropcube_models.yields.scores import Score
 
 __all__ = ["Score", "YieldOutcome", "YieldTable", "ZoneForecast", "check", "is_done", "run_yield"]
 
-_ALGORITHM = 1
+_ALGORITHM = 2
 _RECORD = "outcome.json"
 
 

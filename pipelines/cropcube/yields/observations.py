@@ -1,16 +1,15 @@
 """Imagery by zone and year, and the part of it that exists on a forecast date."""
 
-import re
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
 
 from cropcube.errors import InputError
+from cropcube.job.histograms import day_number
 from cropcube_models.yields.panel import Array, Imagery
 
 _COMMON_YEAR = 2001
-_EARLY = 5  # days; so that a date in a season of twelve months falls inside it
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Observations:
     edges: Array | None = None
     hectares: Array | None = None  # (zone, year)
     mask_in_season: bool = True  # each year's crop mask existed during its season
+    mask_day: int | None = None  # and from this day on
     simulated: bool = False
 
     @property
@@ -43,6 +43,11 @@ class Observations:
         known = self.known(until)
         if not known.any():
             raise InputError(f"no step is complete by {until}; name a later date")
+        if not self.has_mask(until):
+            raise InputError(
+                f"the crop mask of the histograms did not exist by {until}; name a later date, "
+                "or make them with an earlier mask"
+            )
         return replace(self, imagery=replace(self.imagery, known=known))
 
     def known(self, until: str | int) -> Array:
@@ -52,17 +57,32 @@ class Observations:
             if int(until) > self.steps:
                 raise InputError(f"there are {self.steps} steps, not {until}; give fewer, or MM-DD")
             return np.asarray(np.maximum(int(until) - lookahead, 0))
-        day = day_of_year(str(until))
+        day, ends, length = self._place(str(until))
+        counts: Array = (ends + length * lookahead[:, None] <= day).sum(axis=1)
+        return counts
+
+    def has_mask(self, until: str | int) -> bool:
+        if self.mask_day is None or self.ends is None:
+            return True
+        is_steps = str(until).isdecimal()
+        day = self.ends[int(until) - 1] if is_steps else self._place(str(until))[0]
+        return bool(day >= self.mask_day)
+
+    def _place(self, text: str) -> tuple[int, Array, float]:
+        """A date's day, with the steps' ends and length.
+
+        The date is in the harvest year, unless the season holds it in another.
+        """
+        day = day_of_year(text)
         if self.ends is None:
             raise InputError(
-                f"the time axis holds no days of the year, so {until} cannot be placed; "
+                f"the time axis holds no days of the year, so {text} cannot be placed; "
                 "give a number of steps"
             )
-        middle = (self.ends[0] + self.ends[-1]) / 2
-        day += 365 * round((middle - _EARLY - day) / 365)  # the occurrence nearest to the season
-        length = np.median(np.diff(self.ends)) if self.steps > 1 else 0
-        counts: Array = (self.ends + length * lookahead[:, None] <= day).sum(axis=1)
-        return counts
+        length = float(np.median(np.diff(self.ends))) if self.steps > 1 else 0
+        days = (day, day - 365, day + 365) if day > 0 else ()
+        inside = (each for each in days if self.ends[0] - length < each <= self.ends[-1])
+        return next(inside, day), self.ends, length
 
     def check_mask(self) -> None:
         if not self.mask_in_season:
@@ -83,14 +103,8 @@ class Observations:
 
 
 def day_of_year(text: str) -> int:
-    match = re.fullmatch(r"\s*(\d{1,2})[-/](\d{1,2})\s*", text)
     try:
-        month, day = (int(match[1]), int(match[2])) if match else (0, 0)
-        return (
-            date(_COMMON_YEAR, month, min(day, 28) if (month, day) == (2, 29) else day)
-            .timetuple()
-            .tm_yday
-        )
+        return int(day_number(text))
     except ValueError:
         raise InputError(f"{text!r} is not a date; write month and day, as 07-31") from None
 

@@ -9,7 +9,7 @@ import pandas as pd
 from cropcube.errors import InputError
 from cropcube.store.files import scratch, write_json
 from cropcube.tables.write import write_table
-from cropcube.yields.forecasts import forecast_frame, read_outlines, write_with_outlines
+from cropcube.yields.forecasts import forecast_frame, write_with_outlines
 from cropcube.yields.inputs import Inputs
 from cropcube.yields.results import YieldEvaluation
 from cropcube.yields.trials import Trials
@@ -34,13 +34,16 @@ def check_results_folder(folder: Path) -> None:
 
 
 def write_results(
-    folder: Path, result: YieldEvaluation, trials: Trials, inputs: Inputs, zones: Path | None
+    folder: Path,
+    result: YieldEvaluation,
+    trials: Trials,
+    inputs: Inputs,
+    outlines: dict[str, bytes],
 ) -> YieldEvaluation:
     """Replace the results of an earlier run, and leave any other file as it is."""
     from cropcube.yields.figures import FIGURES, Evidence, draw
 
     check_results_folder(folder)
-    outlines = read_outlines(zones) if zones else {}
     frames = _frames(result, trials, inputs)
     with scratch(folder) as staged:
         for name, frame in frames.items():

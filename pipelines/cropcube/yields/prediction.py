@@ -70,9 +70,9 @@ def predict(
         warnings.append("The model was trained on simulated data")
     if path:
         frame = forecasts.forecast_frame(rows, spec.unit)
-        outlines = forecasts.outlines_beside(expand_paths(histograms)[0])
-        if outlines and path.suffix.lower() == ".parquet":
-            forecasts.write_with_outlines(path, frame, forecasts.read_outlines(outlines))
+        is_parquet = path.suffix.lower() == ".parquet"
+        if is_parquet and (outlines := forecasts.outlines_beside(expand_paths(histograms)[0])):
+            forecasts.write_with_outlines(path, frame, outlines)
         else:
             write_table(path, frame)
     unit = forecasts.production_unit(seen, spec.unit)
@@ -98,6 +98,10 @@ def forecast_year(
     imagery = replace(seen.imagery, known=np.array(spec.known))
     seasons = Seasons(zones, np.full(len(zones), year), seen.places, rows, imagery)[rows >= 0]
     found = forecast(spec.model, state, seasons, level)
+    if np.isnan(found.mean).any():
+        raise InputError(
+            f"the model has no figure from before {year}; name later years with --years"
+        )
     return forecasts.zone_forecasts(seen, year, found, None, spec.unit)
 
 
@@ -147,7 +151,10 @@ def _check_output(path: Path, sources: list[Path], overwrite: bool) -> None:
         raise InputError(f"{path} is an input; name another output")
     with suppress(InputError):
         columns = [name for name in read_table(path).frame.columns if name != "geometry"]
-        overwrite |= columns == list(forecasts.forecast_frame([], None).columns)
+        if columns == list(forecasts.forecast_frame([], None).columns):
+            return
+    if any(path.parent.samefile(source) for source in sources):
+        raise InputError(f"{path} is in a folder of inputs; name another output")
     if not overwrite:
         raise InputError(
             f"{path} holds something other than forecasts; add --overwrite to replace it"

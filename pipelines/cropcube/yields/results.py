@@ -114,6 +114,7 @@ class YieldOutcome:
     target: str
     unit: str | None
     production_unit: str | None
+    network: str
     level: float
     default: str
     test_years: tuple[int, ...]

@@ -1,7 +1,8 @@
 """Reading regional means: tables with a zone, a date, and a column for each band."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from cropcube.errors import InputError
 from cropcube.tables.read import Table, read_table
-from cropcube.yields.columns import YEAR, ZONE, tables_in, years_of, zones_of
+from cropcube.yields.columns import TARGETS, YEAR, ZONE, tables_in, years_of, zones_of
 from cropcube.yields.observations import Observations, day_of_year
 from cropcube_models.yields.panel import Array, Imagery
 
@@ -17,7 +18,9 @@ _DATE, _DAY, _MONTH = ("date", "time", "日期"), ("doy", "day_of_year"), ("mont
 _PLACE = (("lon", "longitude", "经度"), ("lat", "latitude", "纬度"))
 # Figures of the harvest must never become inputs, and a nameless column is a row number.
 _NO_BAND = re.compile(
-    r"yield|production|harvest|area|产量|单产|亩产|面积|^column \d|^unnamed", re.I
+    "|".join((*TARGETS["yield"], *TARGETS["production"]))
+    + r"|harvest|(?<!leaf)(?<!leaf.)area|(?<!叶)面积|^column \d|^unnamed",
+    re.I,
 )
 _MONTH_ENDS = np.cumsum([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DEKAD_ENDS = np.column_stack([np.r_[0, _MONTH_ENDS[:-1]][:, None] + [10, 20], _MONTH_ENDS]).ravel()
@@ -28,16 +31,21 @@ _SPELLINGS = (
 _MOST_CELLS = 2**29
 
 
-def read_series(paths: Sequence[Path], encoding: str, season_start: str | None) -> Observations:
+def read_series(
+    paths: Sequence[Path], encoding: str, season_start: str | None, targets: Mapping[Path, str]
+) -> Observations:
     """Means by ten-day step, or by month where the rows are monthly. Raises InputError.
 
     Tables of longitudes and latitudes place the zones; other tables of a folder are passed over.
+    `targets` are the columns, by file, that are to be forecast, and so are no bands.
     """
     frames = []
     places: dict[str, Array] = {}
     for path in paths:
         for file in tables_in(path):
             table = read_table(file, encoding=encoding)
+            if target := targets.get(file.resolve()):
+                table = replace(table, frame=table.frame.drop(columns=target))
             found = _places(table)
             places |= found
             if table.find(*_DATE, *_DAY, *_MONTH) or (file == path and not found):
@@ -54,7 +62,7 @@ def read_series(paths: Sequence[Path], encoding: str, season_start: str | None) 
     else:
         step, ends = dates.month - 1, _MONTH_ENDS
     # A season that starts in autumn belongs to the next year's harvest.
-    first = int(np.searchsorted(ends, day_of_year(season_start or "01-01")))
+    first = int(np.searchsorted(ends, (day_of_year(season_start or "01-01") - 1) % 365 + 1))
     years, year = np.unique(dates.year + ((step >= first) & (first > 0)), return_inverse=True)
     ends = np.concatenate([ends[first:] - 365 * (first > 0), ends[:first]])
     (zone, zones), (band, bands) = (pd.factorize(data[key], sort=True) for key in ("zone", "band"))
@@ -95,7 +103,7 @@ def _long(table: Table) -> pd.DataFrame:
     values = table.numbers([str(column) for column in columns])
     used = np.isfinite(values).sum(axis=1) > 0
     zones, dates = zones_of(table, used), _dates(table, used)
-    return pd.concat(
+    data = pd.concat(
         pd.DataFrame(
             {
                 "zone": zones,
@@ -106,6 +114,7 @@ def _long(table: Table) -> pd.DataFrame:
         )
         for column, numbers in zip(columns, values.T, strict=True)
     )
+    return data[~data["band"].isin([n for n in data["band"].unique() if _NO_BAND.search(n)])]
 
 
 def _is_band(table: Table, column: object, keys: set[str | None]) -> bool:

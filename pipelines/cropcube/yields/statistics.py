@@ -11,15 +11,11 @@ import pandas as pd
 
 from cropcube.errors import InputError
 from cropcube.tables.read import Table, read_table
-from cropcube.yields.columns import YEAR, YEAR_PATTERN, tables_in, years_of, zones_of
+from cropcube.yields.columns import TARGETS, YEAR, YEAR_PATTERN, tables_in, years_of, zones_of
 from cropcube.yields.options import Options, some
 from cropcube.yields.units import parse_unit
 from cropcube_models.yields.panel import Array
 
-_HEADERS = {
-    "yield": ("yield", "单产", "單產", "亩产", "单位面积产量"),
-    "production": ("production", "总产量", "总产", "产量"),
-}
 _WITHHELD = ("(D)", "(NA)", "(S)", "(X)", "(Z)", "...", "..", "\u2026", "\u2014", ":")
 
 
@@ -29,30 +25,41 @@ class Statistics:
 
     frame: pd.DataFrame
     unit: str | None
+    columns: dict[Path, str]  # that the figures came from, by resolved path
 
 
 def read_statistics(paths: Sequence[Path], options: Options) -> Statistics:
     """Raises InputError."""
-    frames, units = [], {options.unit}
+    frames, units, columns = [], set(), {}
     for path in (file for each in paths for file in tables_in(each)):
         table = read_table(path, encoding=options.encoding, sheet=options.sheet)
         if table.find("Data Item") and table.find("State ANSI"):
             frame, found = _quick_stats(table, options)
         else:
-            frame, found = _plain(table, options)
+            frame, found, columns[path.resolve()] = _plain(table, options)
         frames.append(frame)
         units |= found
     named = sorted({parse_unit(unit) or unit for unit in units if unit})
     if len(named) > 1:
         raise InputError(f"the figures come in {' and '.join(named)}; convert them to one unit")
+    unit = named[0] if named else None
+    if options.unit:
+        given = parse_unit(options.unit) or options.unit
+        if unit and parse_unit(unit) and unit != given:
+            raise InputError(
+                f"the table's figures are in {unit}, not {given}, and are never converted; "
+                "remove the unit setting"
+            )
+        unit = given
     if (frame := pd.concat(frames, ignore_index=True)).empty:
         raise InputError(f"{paths[0]} holds no {options.target} figures; check the table")
-    return Statistics(frame, named[0] if named else None)
+    return Statistics(frame, unit, columns)
 
 
-def _plain(table: Table, options: Options) -> tuple[pd.DataFrame, set[str]]:
+def _plain(table: Table, options: Options) -> tuple[pd.DataFrame, set[str], str]:
+    """The figures, their units, and their column if they have just one."""
     by_year = {c: m for c in table.frame.columns if (m := re.fullmatch(YEAR_PATTERN, c))}
-    units = set()
+    units, column = set(), ""
     if by_year and not table.find(*YEAR):
         values = table.numbers(list(by_year), missing=_WITHHELD)
         years = np.array([int(match[1]) for match in by_year.values()])[None]
@@ -63,12 +70,12 @@ def _plain(table: Table, options: Options) -> tuple[pd.DataFrame, set[str]]:
     used = np.isfinite(values).sum(axis=1) > 0
     if unit_column := table.find("unit", "units", "单位"):
         units |= set(table.text(unit_column)[used].tolist())
-    return _rows(table, zones_of(table, used), years, values), units
+    return _rows(table, zones_of(table, used), years, values), units, column
 
 
 def _value_column(table: Table, options: Options) -> tuple[str, str]:
     """The column of figures, and the unit that its header gives."""
-    names = "|".join(_HEADERS[options.target])
+    names = "|".join(TARGETS[options.target])
     headers = {c: unicodedata.normalize("NFKC", c).lower() for c in table.frame.columns}
     units = {}
     for column, header in headers.items():
@@ -78,7 +85,7 @@ def _value_column(table: Table, options: Options) -> tuple[str, str]:
     if options.column:
         column = table.require(options.column)
         return column, units[column]
-    if exact := table.find(*_HEADERS[options.target]):
+    if exact := table.find(*TARGETS[options.target]):
         return exact, ""
     found = [c for c, header in headers.items() if re.search(names, header)]
     if options.target == "yield":

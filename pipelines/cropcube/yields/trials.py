@@ -74,7 +74,7 @@ def lead_times(inputs: Inputs, name: str, years: list[int], level: float) -> lis
     seen, found = inputs.observations, []
     reach = max(seen.reach(year) for year in years)
     for steps in sorted({-(-reach * n // _LEAD_TIMES) for n in range(1, _LEAD_TIMES + 1)}):
-        if not seen.known(steps).any():
+        if not (seen.known(steps).any() and seen.has_mask(steps)):
             continue
         label = f"Forecasts after {steps} steps"
         result = run_trials(inputs.study(steps), [name], years, level, label).score(name)

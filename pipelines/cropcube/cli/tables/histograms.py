@@ -1,18 +1,11 @@
 """Histograms, and the forecasts that a job makes from them."""
 
-from collections.abc import Sequence
-
 from cropcube.cli.tables import say, table
 from cropcube.results.histograms import HistogramResult
 from cropcube.yields.job import YieldOutcome
+from cropcube.yields.options import some
 
-_SHOWN = 8
 _NOTABLE_OUTSIDE = 0.01
-
-
-def _some(names: Sequence[object]) -> str:
-    more = f" and {len(names) - _SHOWN} more" if names[_SHOWN:] else ""
-    return ", ".join(map(str, names[:_SHOWN])) + more
 
 
 def show_histograms(result: HistogramResult) -> None:
@@ -23,11 +16,15 @@ def show_histograms(result: HistogramResult) -> None:
         rows.append([year, result.zones - len(empty), len(empty), pixels, area])
     table(["year", "zones", "empty zones", "pixels", "crop, ha"], rows)
     for year, zones in result.empty_zones.items():
-        say(f"No pixel to count in {year}: {_some(zones)}")
+        say(f"No pixel to count in {year}: {some(zones)}")
+    for year, zones in result.uncovered_zones.items():
+        say(f"No crop area or production in {year}, as the mask misses part of: {some(zones)}")
+    if result.uncovered_zones:
+        say("If unlabelled ground has none of the crop, set complete = true in [histograms.mask].")
     for year, bands in result.empty_steps.items():
         for days in dict.fromkeys(map(tuple, bands.values())):
             names = [band for band, own in bands.items() if tuple(own) == days]
-            say(f"No value in {year} for {_some(names)} at the steps from day {_some(days)}")
+            say(f"No value in {year} for {some(names)} at the steps from day {some(days)}")
     if result.gaps:
         say(f"{result.gaps:,} histograms of one zone, band and step have no clear pixel.")
     for band, share in result.outside.items():
@@ -36,15 +33,12 @@ def show_histograms(result: HistogramResult) -> None:
 
 
 def show_yields(outcome: YieldOutcome) -> None:
-    unit = f", {outcome.unit}" if outcome.unit else ""
-    say(f"Each of {_some(outcome.test_years)} predicted from the years before it:")
-    table(
-        ["model", f"RMSE{unit}", "R2", "bias", f"in {outcome.level:.0%} interval"],
-        (
-            [name + " (default)" * (name == outcome.default), s.rmse, s.r2, s.bias, s.coverage]
-            for name, s in outcome.scores.items()
-        ),
-    )
+    from cropcube.cli.tables.yields import show_scores  # it loads SciPy
+
+    unit = f" in {outcome.unit}" if outcome.unit else ""
+    years = some(outcome.test_years)
+    say(f"{outcome.target.capitalize()}{unit}: {years}, each from earlier years")
+    show_scores(outcome.scores, outcome.default, outcome.network, outcome.level)
     for warning in outcome.warnings:
         say(f"Note: {warning}")
     say(f"Yield:   {outcome.tables['forecasts']}")

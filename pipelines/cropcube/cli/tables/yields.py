@@ -1,9 +1,10 @@
 """Yield evaluations and forecasts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from cropcube.cli.tables import say, show, table
 from cropcube.yields.results import YieldEvaluation, YieldPrediction, YieldTraining, ZoneForecast
+from cropcube_models.yields.scores import Score
 from cropcube_models.yields.study import NEURAL
 
 _ROWS = 40
@@ -39,27 +40,37 @@ def _forecasts(forecasts: Sequence[ZoneForecast], level: float, unit: str | None
     table(headers[:width], (row[:width] for row in rows))
 
 
+def show_scores(scores: Mapping[str, Score], default: str, network: str, level: float) -> None:
+    apart = scores[default].rmse_new_zones
+    rows = [
+        [
+            name + f" ({network})" * (name in NEURAL) + " (default)" * (name == default),
+            *(s.rmse, s.bias, _share(s.mre), s.r2, _share(s.coverage), s.rmse_all),
+        ]
+        for name, s in sorted(scores.items(), key=lambda item: item[1].rmse)
+    ]
+    headers = ["Model", "RMSE", "Bias", "MRE", "R2", f"In {level:.0%} interval", "RMSE, all zones"]
+    width = len(headers) - (apart is None)
+    table(headers[:width], (row[:width] for row in rows))
+    if apart is not None:
+        say(
+            "Every column but the last leaves out the zones with no earlier figure. "
+            f"On those alone, {default} has an RMSE of {apart:.3f}."
+        )
+
+
 @show.register
 def _evaluate(result: YieldEvaluation) -> None:
     unit = f" in {result.unit}" if result.unit else ""
     until = f", with data until {result.until}" if result.until else ""
+    new = f" (and {result.new_zones:,} with no earlier figure)" if result.new_zones else ""
     say(
-        f"{result.target.capitalize()}{unit}: {result.scored:,} zone-years of "
+        f"{result.target.capitalize()}{unit}: {result.scored:,} zone-years{new} of "
         f"{', '.join(map(str, result.test_years))}, each from earlier years{until}"
         + " (simulated data)"
         * result.simulated
     )
-    notes = dict.fromkeys(NEURAL, f" ({result.network})") | {result.default: " (default)"}
-    table(
-        ["Model", "RMSE", "Bias", "MRE", "R2", f"In {result.level:.0%} interval"],
-        (
-            [name + notes.get(name, ""), s.rmse, s.bias, _share(s.mre), s.r2, _share(s.coverage)]
-            for name, s in sorted(result.models.items(), key=lambda item: item[1].rmse)
-        ),
-    )
-    if result.new_zones:
-        error = result.models[result.default].rmse_new_zones
-        say(f"Scored apart: {result.new_zones} zone(s) with no earlier figure, RMSE {error:.3f}")
+    show_scores(result.models, result.default, result.network, result.level)
     if result.lead_times:
         table(
             ["Steps", "Date", "Days left", "RMSE", "In interval"],

@@ -71,7 +71,7 @@ class Domain:
             green = (inputs.days > self.season.green_up) & (inputs.days < self.season.dry_down + 15)
             if green.any():
                 needed, when = green, "while the crops are green"
-        share = 1 - np.isfinite(series[:, needed]).all(axis=2).any(axis=1).mean()
+        share = 1 - np.any(np.isfinite(series[:, needed]).all(axis=2), axis=1).mean()
         if share < _CLOUDY_PIXELS:
             return None
         return (

@@ -55,7 +55,7 @@ def bands(
             column[0].set_title(f"{inputs.bands[band]}, period {period + 1}", fontsize=8)
             clear = pooled[np.isfinite(pooled[:, period, band]), period, band]
             edges = np.histogram_bin_edges(
-                clear, 40, np.quantile(clear, [0.002, 0.998]) if len(clear) else None
+                clear, 40, tuple(np.quantile(clear, [0.002, 0.998])) if len(clear) else None
             )
             for axes, (series, labels) in zip(column, samples.values(), strict=True):
                 axes.set_yticks([])
@@ -101,7 +101,7 @@ def activations(path: Path, images: Mapping[str, Pixels], model: Model) -> None:
 
 
 def _telling_periods(spec: ModelSpec) -> list[int]:
-    days, season = spec.inputs.days, spec.domain and spec.domain.season
+    days, season = spec.inputs.days, spec.domain.season if spec.domain else None
     if season is None:
         return sorted({0, len(days) // 2})
     wanted = season.green_up - 45, (season.green_up + season.dry_down) / 2

@@ -25,6 +25,7 @@ from cropcube_models.networks.mobilenet import MobileNet
 from cropcube_models.pixels import Pixels
 from cropcube_models.spec import Normalisation, read_spec, write_spec
 from cropcube_models.training.aerial import AerialBatches
+from cropcube_models.training.balance import best_shifts
 from cropcube_models.training.fit import train
 from cropcube_models.training.imagenet import find_weights, for_bands, load_imagenet
 from cropcube_models.training.loop import Share
@@ -137,6 +138,13 @@ def test_the_other_networks_map_without_the_segmentation_libraries(random_model)
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+def test_balancing_undoes_a_bias_towards_one_class():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(1, 3, 100_000, np.uint8)
+    logits = np.float32([rng.normal(3.0 - 2 * labels, 1) + 0.7, np.zeros(len(labels))])
+    assert np.diff(best_shifts(logits, labels)) == pytest.approx(0.7, abs=0.11)
+
+
 def test_tiles_are_held_out_whole():
     sources = [checkers((512, 512), seed) for seed in range(12)]
     sample = draw_sample(sources, unnamed(3), BINARY, TrainSettings("deeplab-se"))
@@ -149,7 +157,7 @@ def test_patches_keep_their_labels_through_zooms_and_turns(shape):
     settings = TrainSettings("deeplab-se", validation_fraction=0)
     blocks = draw_sample([checkers(shape, bands=1)], unnamed(1), BINARY, settings).training
     features = Features(unnamed(1), Normalisation((120 / 255,), (10 / 255,)), False)
-    batches = AerialBatches(blocks, features, Schedule(10, 4, 64, 0.1), 0)
+    batches = AerialBatches(blocks, features, Schedule(10, 4, 64, 0.1, settling=0.2), 0)
     for step in range(10):
         x, targets = batches.draw(step, torch.device("cpu"), Share())
         labelled = targets >= 0

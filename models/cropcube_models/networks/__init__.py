@@ -21,6 +21,11 @@ class Schedule:
     learning_rate: float
     optimiser: str = "muon"
     augment: bool = True
+    settling: float = 0.0
+    """The share of the steps, at the end, in which batch norms keep their statistics."""
+
+    def is_settling(self, step: int) -> bool:
+        return step >= (1 - self.settling) * self.steps
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Architecture:
 
 
 _ENCODER = {"width": 16, "stem": 32}
-_AERIAL = Schedule(1800, 16, 128, 0.008)
+_AERIAL = Schedule(1500, 16, 128, 0.008, settling=0.2)
 
 
 def _deeplab(*, attention: bool) -> Architecture:

@@ -16,15 +16,14 @@ from cropcube_models.training.sample import Block
 _ZOOM = 0.35  # the most, as a natural logarithm
 # Standard deviations: of the logarithm of a gain, and of a shift in the imagery's own deviations.
 _CONTRAST, _BAND_GAIN, _SATURATION, _BRIGHTNESS, _BAND_SHIFT = 0.2, 0.05, 0.25, 0.35, 0.1
-_WIDE_SHARE = 0.15  # of the steps, at the end
 _ANCHORS = 4096
 
 
 class AerialBatches:
     """Patches around labelled pixels. A batch depends on the seed and the step alone.
 
-    The last steps see a quarter as many patches of twice the side. Most of a small patch is near
-    its edge, and the network is to map windows in which little is.
+    The settling steps see a quarter as many patches of twice the side. Most of a small patch is
+    near its edge, and the network is to map windows in which little is.
     """
 
     def __init__(
@@ -41,7 +40,7 @@ class AerialBatches:
         """This worker's features (n, channel, y, x) and targets (n, y, x); -1 is no label."""
         rng = np.random.default_rng([self._seed, step, share.rank])
         count, side = self._schedule.batch, self._schedule.patch
-        if step >= (1 - _WIDE_SHARE) * self._schedule.steps and 2 * side <= self._side:
+        if self._schedule.is_settling(step) and 2 * side <= self._side:
             count, side = max(count // 4, 2 * share.workers), 2 * side
         size = len(range(share.rank, count, share.workers))
         x = torch.zeros((size, self._features.channels, side, side), device=device)

@@ -11,7 +11,7 @@ from torch import nn
 
 from cropcube_models.accuracy import Accuracy, confusion
 from cropcube_models.classes import ClassScheme
-from cropcube_models.devices import choose_device, choose_precision, keep_freed_memory
+from cropcube_models.devices import DTYPES, choose_device, choose_precision, keep_freed_memory
 from cropcube_models.errors import ModelError
 from cropcube_models.features import Features
 from cropcube_models.inference.engine import Predictor
@@ -23,6 +23,7 @@ from cropcube_models.pixels import Window
 from cropcube_models.spec import ModelSpec, write_spec
 from cropcube_models.training.aerial import AerialBatches
 from cropcube_models.training.augmentation import LOCAL
+from cropcube_models.training.balance import balance
 from cropcube_models.training.batches import Batches
 from cropcube_models.training.checkpoint import Checkpoint
 from cropcube_models.training.loop import Loop, Progress, Share
@@ -99,6 +100,8 @@ def train(
         windows[block.source].append(block.window)
     if share.rank:
         return Trained(spec, windows, None)
+    if settings.is_aerial:
+        balance(network, sample.training, Features.of(spec), DTYPES[precision])
     round_weights(network)
     write_model(out, spec, network)
     validation = None

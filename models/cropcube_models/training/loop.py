@@ -56,6 +56,9 @@ class Loop:
         tensors = {**self.network.state_dict(), **optimiser.state}
         losses = checkpoint.restore(tensors) if checkpoint else []
         for step in range(len(losses), schedule.steps):
+            for module in self.network.modules() if schedule.is_settling(step) else ():
+                if isinstance(module, nn.BatchNorm2d):
+                    module.eval()
             losses.append(self._gradients(step))
             if not math.isfinite(losses[-1]):
                 raise ModelError(f"Training diverged at step {step + 1}; lower the learning rate.")

@@ -18,7 +18,7 @@ PRESETS = {"paper": ("resunet", Schedule(500_000, 32, 256, 1e-4, "caffe", augmen
 
 _TUNE_PATCHES = Schedule(150, 16, 32, 2e-3, "adam")
 _TUNE_PIXELS = Schedule(400, 128, 1, 2e-3, "adam")
-_TUNE_AERIAL = Schedule(300, 16, 128, 1e-4, "adam")
+_TUNE_AERIAL = Schedule(300, 16, 128, 1e-4, "adam", settling=0.2)
 _SAMPLES_A_STEP, _MOST_PIXEL_STEPS = 25, 3000
 
 

@@ -40,8 +40,8 @@ class Inputs:
 
     @property
     def is_series(self) -> bool:
-        """Whether NDVI can be followed through a season."""
-        return len(self.periods) > 1 and self.red_nir is not None
+        """Whether NDVI can be followed through a season. Two periods need all their spectra."""
+        return len(self.periods) > 2 and self.red_nir is not None
 
     @property
     def days(self) -> NDArray[np.float64]:
@@ -52,7 +52,7 @@ class Inputs:
         dated = [_span(period)[0] for period in self.periods if period]
         if len(dated) < len(self.periods):
             return np.linspace(*_SEASON, 2 * len(self.periods) + 1)[1::2]
-        return dated[0] + (np.array(dated) - dated[0]) % _YEAR_DAYS
+        return np.array([dated[0] + (day - dated[0]) % _YEAR_DAYS for day in dated])
 
 
 def match_inputs(model: Inputs, offered: Inputs) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
@@ -24,7 +25,7 @@ def drawing(
     """A figure of `size` inches, which is saved whole at the end, in the format of the suffix."""
     installed = set(font_manager.get_font_names())
     families = ["DejaVu Sans", *(name for name in _CHINESE if name in installed)]
-    style = {"font.family": families, "font.size": 9, "text.parse_math": False}
+    style: Any = {"font.family": families, "font.size": 9, "text.parse_math": False}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # no font here can show it
         figure = Figure(size, layout="constrained")

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ class Points:
     series: NDArray[np.float32]
     labels: NDArray[np.uint8]
 
-    def __getitem__(self, rows: NDArray[np.generic] | slice) -> "Points":
+    def __getitem__(self, rows: NDArray[Any]) -> "Points":
         return Points(self.series[rows], self.labels[rows])
 
     def __len__(self) -> int:
@@ -35,9 +36,14 @@ class Points:
     def joined(cls, sets: Sequence["Points"]) -> "Points":
         return cls(*map(np.concatenate, zip(*((s.series, s.labels) for s in sets), strict=True)))
 
+    @property
+    def valid(self) -> NDArray[np.bool_]:
+        """(sample, period): true where the period has every band."""
+        return np.asarray(np.isfinite(self.series).all(axis=2))
+
     def usable(self) -> "Points":
         """Those that have a label and a clear period."""
-        return self[(self.labels > 0) & np.isfinite(self.series).all(axis=2).any(axis=1)]
+        return self[(self.labels > 0) & self.valid.any(axis=1)]
 
     def stratified(self, most: int) -> "Points":
         """A seeded choice of up to `most` of each class."""
@@ -70,7 +76,7 @@ class PointBatches:
         rng = np.random.default_rng([self._seed, step])
         sets = rng.choice(len(self._sizes), self._size, p=self._chances)
         drawn = self._points[self._starts[sets] + rng.integers(self._sizes[sets])]
-        valid = np.isfinite(drawn.series).all(axis=2)
+        valid = drawn.valid
         arrays = drawn.series[..., None, None], valid[..., None, None], *self._affine
         planes = planes_of(*(tensor(array, device) for array in arrays))
         if self._reach.any():

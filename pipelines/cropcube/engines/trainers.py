@@ -92,7 +92,7 @@ class _Worker:
 
         # Through a file, because torch's TCP store listens on every interface.
         kind, place = "nccl" if torch.cuda.is_available() else "gloo", self.shared / _GROUP
-        store = torch.distributed.FileStore(str(place), workers)
+        store = torch.distributed.FileStore(str(place), workers)  # type: ignore[attr-defined]
         torch.distributed.init_process_group(kind, store=store, rank=rank, world_size=workers)
         try:
             with as_input_error():

@@ -78,6 +78,7 @@ def test_the_ground_counts_and_not_its_box(catalog):
         ("2018-12/2019-1-31", "2018-12-01T00:00Z", "2019-01-31T23:59:59Z"),
         ("2020-06-01T08:00:00+08:00", "2020-06-01T00:00Z", "2020-06-01T00:00Z"),
         ("../2016-03-01", None, "2016-03-01T23:59:59Z"),
+        ("2023/9999-12-31", "2023-01-01T00:00Z", None),
         ("2023/", "2023-01-01T00:00Z", None),
     ],
 )
@@ -119,7 +120,7 @@ leaves = st.one_of(
             leaf("CASEI(crop) = CASEI('CORN')", "crop", lambda x: x.lower() == "corn"),
             leaf("checked = true", "checked", bool),
             leaf("datetime < TIMESTAMP('2019-01-01T00:00:00Z')", "datetime", lambda x: x < "2019"),
-            leaf("T_AFTER(datetime, DATE('2021-01-01'))", "datetime", lambda x: x > "2021"),
+            leaf("T_AFTER(datetime, DATE('2020-12-31'))", "datetime", lambda x: x > "2021"),
             leaf("absent = 1", "absent", bool),
             ("accuracy IS NULL", lambda p: "accuracy" not in p),
         ]
@@ -152,10 +153,31 @@ def test_filters_take_json_places_and_intervals(catalog):
     assert found(catalog, filter=high) == found(catalog, filter=json.dumps(high)) == expected
     inside = where(lambda item: shape(item["geometry"]).within(box(0, 0, 90, 50)))
     assert found(catalog, filter="S_WITHIN(geometry, BBOX(0, 0, 90, 50))") == inside != []
-    during = "T_DURING(INTERVAL(start_datetime, end_datetime), INTERVAL('2020-01-01', '..'))"
+    during = "T_DURING(INTERVAL(start_datetime, end_datetime), INTERVAL('2019-12-31', '..'))"
     assert found(catalog, filter=during) == where(
         lambda item: item["properties"].get("start_datetime", "") > "2020"
     )
+
+
+@pytest.mark.parametrize(
+    ("filter", "days"),
+    [
+        ("datetime = DATE('2021-07-02')", [2]),
+        ("datetime <= '2021-07-02'", [1, 2]),
+        ("datetime > DATE('2021-07-02')", [3]),
+        ("datetime BETWEEN DATE('2021-07-01') AND DATE('2021-07-02')", [1, 2]),
+        ("datetime IN (DATE('2021-07-01'), DATE('2021-07-03'))", [1, 3]),
+        ("T_INTERSECTS(datetime, INTERVAL('..', '2021-07-02'))", [1, 2]),
+        ("T_AFTER(datetime, DATE('2021-07-02'))", [3]),
+        ("datetime <= TIMESTAMP('2021-07-02T00:00:00Z')", [1]),
+    ],
+)
+def test_a_date_in_a_filter_is_the_whole_day(tmp_path, filter, days):
+    items = [
+        {**ITEMS[0], "id": str(day), "properties": {"datetime": f"2021-07-0{day}T17:00:00Z"}}
+        for day in (1, 2, 3)
+    ]
+    assert found(write_catalog(tmp_path, items), filter=filter) == list(map(str, days))
 
 
 def test_sorting_puts_items_without_the_property_last(catalog):

@@ -14,7 +14,9 @@ from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.products import product_named
 from cropcube_catalog.publish.catalog import Catalog, item_path
 from cropcube_catalog.publish.disk import Disk
-from cropcube_catalog.publish.items import Link, Place, map_item, model_item, stack_item
+from cropcube_catalog.publish.items import Link
+from cropcube_catalog.publish.models import model_item
+from cropcube_catalog.publish.rasters import Place, map_item, stack_item
 from tests.stac_schemas import validate
 
 GROUND = mapping(box(-94, 41, -93, 42))

@@ -53,6 +53,22 @@ def test_pystac_client_pages_through_what_brute_force_finds(api, method):
     ]
 
 
+def test_plain_dates_mean_the_same_to_get_and_post(api):
+    query, start = {"datetime": "2020-07-01/2020-08-31"}, datetime(2020, 7, 1, tzinfo=UTC)
+    end = datetime(2020, 8, 31, 23, 59, 59, tzinfo=UTC)
+    count = sum(meets(item, None, start, end) for item in ITEMS)
+    assert requests.get(f"{api}search", query).json()["numberMatched"] == count > 0
+    assert requests.post(f"{api}search", json=query).json()["numberMatched"] == count
+
+
+def test_the_viewer_passes_over_a_class_with_no_value(tmp_path):
+    legend = [{"name": "broken"}, {"name": "corn", "value": 1}]
+    item = {**ITEMS[0], "assets": {"map": {"href": "map.tif", "classification:classes": legend}}}
+    with cropcube.serve(write_catalog(tmp_path, [item]), port=0) as server:
+        found = requests.get(f"{server.url}map/layers", {"run": item["collection"]}).json()
+    assert [each["name"] for each in found["layers"][0]["legend"]["classes"]] == ["corn"]
+
+
 def test_the_documents_are_valid_and_complete(api, shared):
     client = Client.open(api)
     assert sorted(each.id for each in client.get_collections()) == ["composites", "maps", "yields"]
@@ -92,7 +108,10 @@ def test_an_asset_is_served_by_range(api):
         ("collections/maps/items/none", 404, "no item"),
         ({"limit": 10**9}, 400, "from 1 to 10000"),
         ({"filter": {"op": "and", "args": [{"x": 1}, 2]}}, 400, "is not a value"),
-        ({"filter": {"op": "\ud800", "args": []}}, 400, "not a CQL2 operator"),
+        ({"filter": {"op": "\ud800", "args": []}}, 400, "not plain JSON"),
+        ({"filter": {"op": ">", "args": [{"property": "year"}, -(10**30)]}}, 400, "not plain JSON"),
+        ({"filter": {"op": "not", "args": json.loads("[" * 300 + "]" * 300)}}, 400, "plain JSON"),
+        ([], 400, "body"),
         ("search?query=[1]", 400, "a query takes"),
         ({"filter": {}}, 400, "is not a value"),
         ({"bbox": [1, 2, 3]}, 400, "bbox"),

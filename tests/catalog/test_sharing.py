@@ -18,7 +18,8 @@ from shapely.geometry import box, mapping
 import cropcube
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.publish.catalog import Catalog
-from cropcube_catalog.publish.items import Link, Place, map_item, with_files
+from cropcube_catalog.publish.items import Link, with_files
+from cropcube_catalog.publish.rasters import Place, map_item
 from cropcube_catalog.publish.sharing import check_writable, share
 from tests import services
 

@@ -26,6 +26,7 @@ from cropcube.engines import ray as ray_engine
 from cropcube.engines.mapper import local_pool
 from cropcube.report import previews
 from cropcube.simulate import Region, simulate_landsat, write_labels
+from cropcube.steps import stac_items
 from tests import jobs, services
 from tests.jobs import load, write_job
 from tests.stac_schemas import validate
@@ -74,6 +75,7 @@ def study(tmp_path_factory):
         labels={"source": "cdl-{year}.tif", "classes": CLASSES},
         models={"default": {"years": YEARS[:1], "steps": 30}},
         map={"precision": "float32"},
+        experiment={},
         assess={"sample": {"size": 300, "per_zone": True}},
     )
     with pytest.MonkeyPatch.context() as patch:
@@ -110,7 +112,7 @@ def test_every_output_is_a_valid_item_with_a_thumbnail_and_sources(study, elsewh
         assert str(study[0]) not in path.read_text()
     hits = {hit.id: hit for hit in cropcube.search(elsewhere)}
     yearly = {f"黑河-{y}-{kind}" for y in YEARS for kind in ("composite", "map", "areas")}
-    assert set(hits) == yearly | {"黑河-default-model", "黑河-rotation"}
+    assert set(hits) == yearly | {"黑河-default-model", "黑河-rotation", "黑河-experiment"}
     for hit in hits.values():
         assert Path(hit.item["assets"]["thumbnail"]["href"]).read_bytes()[:4] == b"\x89PNG"
         for asset in hit.item["assets"].values():
@@ -129,6 +131,8 @@ def test_every_output_is_a_valid_item_with_a_thumbnail_and_sources(study, elsewh
     assert sources("黑河-2021-areas") == {
         *("黑河-2021-map", "黑河-2021-composite", "黑河-default-model", "黑河-2020-composite")
     }
+    assert "黑河-default-model" in sources("黑河-experiment")
+    assert set(hits["黑河-experiment"].open()["model"]) == {"default", "random forest"}
     assert hits["黑河-2021-composite"].open("scenes-1")["scenes"]
 
 
@@ -242,6 +246,24 @@ def test_a_large_composite_is_sharp_beyond_its_overview(tmp_path, archive, monke
     assert (np.abs(rgba[0] - 255 * (red / 0.25).clip(0, 1) ** 0.7) < 1.5).mean() > 0.97
 
 
+@pytest.mark.parametrize("radius", [0.002, 0.1, 5])
+def test_a_footprint_covers_its_ground_and_little_more(radius):
+    ground = shapely.Point(127, 50).buffer(radius, quad_segs=500)
+    footprint = shapely.geometry.shape(stac_items._geojson(ground))
+    assert footprint.covers(ground) and footprint.area < 1.01 * ground.area
+    assert shapely.get_num_coordinates(footprint) < 300
+
+
+def test_imagery_alone_writes_no_index_but_keeps_one_current(tmp_path):
+    items = [jobs.landsat_item(tmp_path, "2021-05-01", np.full((64, 64), 9000))]
+    listed, index = jobs.write_items(tmp_path, items), tmp_path / "out/stac/items.parquet"
+    cropcube.run(write_job(tmp_path, listed, area=jobs.own_grid((64, 64))))
+    assert len(cropcube.search(tmp_path / "out")) == 1 and not index.exists()
+    cropcube.index(tmp_path / "out")
+    cropcube.run(write_job(tmp_path, listed, area=jobs.own_grid((64, 64)), name="renamed"))
+    assert list(pd.read_parquet(index, columns=["id"])["id"]) == ["renamed-2021-composite"]
+
+
 def test_an_item_is_withdrawn_while_its_store_is_half_rewritten(tmp_path):
     corners = (jobs.CORNER, jobs.CORNER @ jobs.CORNER.translation(512, 0))
     items = [
@@ -309,8 +331,9 @@ def test_the_report_stands_alone_and_keeps_names_as_text(study, tmp_path):
     with services.browser() as page:
         page.goto(Path(shutil.copy(study[1].report, tmp_path)).as_uri())
         text = page.inner_text("body")
-        assert page.evaluate("[...document.images].map((i) => i.naturalWidth > 0)") == [True] * 4
+        assert page.evaluate("[...document.images].map((i) => i.naturalWidth > 0)") == [True] * 8
         assert page.evaluate("document.body.scrollWidth <= innerWidth")
     assert all(name in text for name in (*ZONES, *CLASSES, "SIMULATED", "What was skipped"))
     assert f"{corn['low']:,.0f} to {corn['high']:,.0f}" in text
-    assert "pixel count, with no interval" in text
+    assert "pixel count, with no interval" in text and "Rotation" in text
+    assert f"{study[1].experiment.scores[-1].accuracy['overall']:.1%}" in text

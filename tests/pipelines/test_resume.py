@@ -147,7 +147,8 @@ def test_a_store_of_other_periods_stays_until_its_successor_is_whole(tmp_path, i
     (tmp_path / "away").rename(red)
     assert computed(monthly) == 1
     assert load(tmp_path / STORE).sizes["period"] == 7
-    assert sorted(p.name for p in (tmp_path / "out/2021").iterdir()) == ["composite.zarr", "scenes"]
+    names = sorted(path.name for path in (tmp_path / "out/2021").iterdir())
+    assert names == ["composite.zarr", "previews", "scenes"]
 
 
 def test_tiles_that_leave_the_boundary_are_cleared(tmp_path):

@@ -1,7 +1,8 @@
 """CQL2 filters (OGC 21-065), evaluated over the index's columns.
 
 Logic has three values: a comparison with a property that an item lacks is unknown, and so is its
-negation. Only items for which the whole filter is true match.
+negation. Only items for which the whole filter is true match. Times are compared with a
+date by their day in UTC.
 """
 
 import re
@@ -27,7 +28,7 @@ from cropcube_catalog.index.operators import (
 )
 from cropcube_catalog.index.places import area_of, box_of
 from cropcube_catalog.index.table import Index
-from cropcube_catalog.index.times import EARLIEST, LATEST
+from cropcube_catalog.index.times import DAY, EARLIEST, LATEST
 from cropcube_catalog.index.values import Kind, Rows, Values
 from cropcube_catalog.scenes import Json
 
@@ -168,7 +169,8 @@ class _Evaluation:
             case _, [left, right] if op in TEMPORAL:
                 a, b, c, d = (*self._ends(left), *self._ends(right))
                 known = a.known & b.known & c.known & d.known
-                return _truth(TEMPORAL[op](a.data, b.data, c.data, d.data), known)
+                ticks = (each.data // _tick(args) for each in (a, b, c, d))
+                return _truth(TEMPORAL[op](*ticks), known)
             case _, [left, right] if op.startswith("s_") and op[2:] in SPATIAL:
                 import shapely
 
@@ -187,7 +189,8 @@ class _Evaluation:
         truth, known = np.zeros(1, np.bool_), np.zeros(1, np.bool_)
         for each in kinds:
             x, y = self.typed(left, each, a), self.typed(right, each, b)
-            truth = truth | (COMPARISONS[op](x.data, y.data) & x.known & y.known)
+            sides = (v.data // _tick([left, right]) if each == "time" else v.data for v in (x, y))
+            truth = truth | (COMPARISONS[op](*sides) & x.known & y.known)
             known = known | (x.known & y.known)
         return _truth(truth, known)
 
@@ -204,7 +207,10 @@ class _Evaluation:
         truth, known = np.zeros(1, np.bool_), value.known & (not options)
         for kind, among in wanted.items():
             seen = self.typed(node, kind, value)
-            truth = truth | (np.array([x in among for x in seen.data.tolist()], bool) & seen.known)
+            data = seen.data
+            if kind == "time":
+                data, among = data // (tick := _tick(options)), {time // tick for time in among}
+            truth = truth | (np.array([x in among for x in data.tolist()], bool) & seen.known)
             known = known | seen.known
         return _truth(truth, known)
 
@@ -226,6 +232,20 @@ class _Evaluation:
             case {"type": _}:
                 return area_of(node)
         raise _wrong(node, "a geometry")
+
+
+def _tick(operands: list[Any]) -> int:
+    """The microseconds that tell two times apart: a day's, if the literals are all dates."""
+    return DAY if set(map(len, _times(operands))) == {len("2021-07-15")} else 1
+
+
+def _times(node: Any) -> list[str]:
+    match node:
+        case {"date": inner} | {"timestamp": inner} | {"interval": inner}:
+            return _times(inner)
+        case list():
+            return [text for each in node for text in _times(each)]
+    return [node] if isinstance(node, str) and node != ".." else []
 
 
 def _truth(data: Any, known: Any) -> Values:

@@ -1,11 +1,12 @@
 """Times as microseconds since 1970 in UTC."""
 
 import re
+from calendar import monthrange
 from datetime import UTC, date, datetime, timedelta
 
 from cropcube_catalog.errors import CatalogError
 
-EARLIEST, LATEST = -(2**62), 2**62
+EARLIEST, LATEST, DAY = -(2**62), 2**62, 86_400 * 10**6
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 When = str | int | date | None
@@ -49,8 +50,9 @@ def _span(when: When) -> tuple[int, int]:
         return time, time
     year, *rest = map(int, text.split("-"))
     first = datetime(year, rest[0] if rest else 1, rest[1] if rest[1:] else 1, tzinfo=UTC)
-    after = first + timedelta(days=(366, 31, 1)[len(rest)])
-    return _micro(first), _micro(after if rest[1:] else after.replace(day=1)) - 1
+    month = rest[0] if rest else 12
+    last = first if rest[1:] else first.replace(month=month, day=monthrange(year, month)[1])
+    return _micro(first), _micro(last) + DAY - 1
 
 
 def _micro(time: datetime) -> int:

@@ -34,6 +34,7 @@ _DESCRIPTIONS = {
     "maps": "Crop maps, with the confidence of each pixel.",
     "areas": "Hectares by class and zone.",
     "histograms": "Histograms of crop pixels by zone, year, band and time.",
+    "experiments": "Accuracy of each model on each site and year.",
     "yields": "Yield forecasts by zone.",
 }
 

@@ -1,12 +1,12 @@
-"""STAC 1.1 items for results by zone: histograms, and the yields forecast from them."""
+"""STAC items for figures by zone or site: tables, histograms and yields."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from cropcube_catalog.publish.items import _ZARR, Link, _asset, _item, file_asset
+from cropcube_catalog.publish.items import ZARR, Link, asset_of, file_asset, item_of
 from cropcube_catalog.scenes import Json
 
 _AXES = {
@@ -23,6 +23,41 @@ class TableFile:
     columns: Mapping[str, str]
     """Types by name. A column named geometry makes it GeoParquet."""
     rows: int
+
+    @classmethod
+    def of(cls, path: Path, href: str) -> "TableFile":
+        """From a Parquet or CSV file."""
+        import pyarrow.csv
+        import pyarrow.parquet
+
+        if path.suffix == ".parquet":
+            table = pyarrow.parquet.ParquetFile(path).read()
+        else:
+            as_text = pyarrow.csv.ConvertOptions(column_types={"zone": pyarrow.string()})
+            table = pyarrow.csv.read_csv(path, convert_options=as_text)
+        return cls(href, {field.name: str(field.type) for field in table.schema}, table.num_rows)
+
+
+def table_item(
+    id: str,
+    collection: str,
+    geometry: Json,
+    start: date,
+    end: date,
+    files: Mapping[str, Path],
+    properties: Mapping[str, Any],
+    links: Sequence[Link],
+) -> Json:
+    """One table in several formats, by href. Parquet is the main asset, or else CSV."""
+    hrefs = sorted(files, key=lambda href: (not href.endswith(".parquet"), href))
+    keys = ["data", *(files[href].suffix[1:] for href in hrefs[1:])]
+    assets = {k: file_asset(h, files[h].name, "data") for k, h in zip(keys, hrefs, strict=True)}
+    fields = _table(TableFile.of(files[hrefs[0]], hrefs[0]))
+    return item_of(
+        id, collection, geometry, start, end, {**fields, **properties}, assets,
+        links=links,
+        extensions=("table",),
+    )  # fmt: skip
 
 
 def histogram_item(
@@ -55,10 +90,10 @@ def histogram_item(
     }
     fields = {"cube:dimensions": dimensions, "cube:variables": variables, **_table(outlines)}
     assets = {
-        "data": _asset(href, _ZARR, "Zarr store", "data"),
+        "data": asset_of(href, ZARR, "Zarr store", "data"),
         "zones": _table_asset(outlines, "Outlines of the zones"),
     }
-    return _item(
+    return item_of(
         id, "histograms", geometry, start, end, {**fields, **properties}, assets,
         links=[Link("store", href), *links],
         extensions=("datacube", "table"),
@@ -87,12 +122,12 @@ def yield_item(
     for caption, href in figures.items():
         name = PurePosixPath(href).stem
         key, role = ("thumbnail",) * 2 if name == "map" else (f"figure-{name}", "graphic")
-        assets[key] = _asset(href, "image/png", caption, role)
+        assets[key] = asset_of(href, "image/png", caption, role)
     for href in model:
         name = PurePosixPath(href).name
         assets[f"model-{name}"] = file_asset(href, f"The forecaster's {name}", "metadata")
     fields = _table(tables["forecasts"])
-    return _item(
+    return item_of(
         id, "yields", geometry, start, end, {**fields, **properties}, assets,
         links=links,
         extensions=("table",),

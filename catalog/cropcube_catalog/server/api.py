@@ -65,12 +65,22 @@ class GetItems(ItemCollectionUri):
     datetime: Time = attr.ib(default=None)
 
 
+class PostSearch(BaseModel):
+    """Its values are checked as those of a GET are. The library's own refuses plain dates."""
+
+    collections: list[str] | None = None
+    ids: list[str] | None = None
+    bbox: list[float] | None = None
+    intersects: Json | None = None
+    datetime: str | None = None
+    limit: int | None = Field(10, description=f"Items in a page, up to {MOST_ITEMS:,}")
+
+
 def post_search(model: type[BaseModel]) -> type[BaseModel]:
-    """The library's body of a search, with the limit as given, and a filter in either language."""
+    """The body of a search, with a filter in either language."""
     return create_model(
         "SearchBody",
         __base__=model,
-        limit=(int | None, Field(10, description=f"Items in a page, up to {MOST_ITEMS:,}")),
         filter_expr=(Json | str | None, Field(None, alias="filter")),
         filter_lang=(FilterLang | None, Field(None, alias="filter-lang")),
     )
@@ -132,7 +142,11 @@ class Client(BaseCoreClient):
         return self._search(kwargs["request"], given, page, None)
 
     def post_search(self, search_request: Any, **kwargs: Any) -> Any:
-        body = search_request.model_dump(mode="json", by_alias=True, exclude_none=True)
+        try:
+            body = search_request.model_dump(mode="json", by_alias=True, exclude_none=True)
+            orjson.dumps([[[body]]])  # as it will stand in the `next` link
+        except (TypeError, ValueError) as error:
+            raise HTTPException(400, f"the body is not plain JSON: {error}") from None
         sort = ["-" * (key["direction"] == "desc") + key["field"] for key in body.get("sortby", ())]
         fields = [frozenset(body.get("fields", {}).get(key, ())) for key in ("include", "exclude")]
         page = Page(body.get("limit", 10), body.get("token"), *fields)

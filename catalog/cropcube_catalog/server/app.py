@@ -26,7 +26,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.publish.items import STAC_VERSION
-from cropcube_catalog.server.api import Client, GetItems, GetSearch, Queryables, post_search
+from cropcube_catalog.server.api import (
+    Client,
+    GetItems,
+    GetSearch,
+    PostSearch,
+    Queryables,
+    post_search,
+)
 from cropcube_catalog.server.assets import asset_routes
 from cropcube_catalog.server.live import Live
 
@@ -58,7 +65,7 @@ def create_app(live: Live, hosts: Sequence[str] = (), origins: Sequence[str] = (
         app=FastAPI(title="cropcube", openapi_url="/api", docs_url=None, redoc_url=None),
         middlewares=[],
         search_get_request_model=create_get_request_model(extensions, GetSearch),
-        search_post_request_model=post_search(create_post_request_model(extensions)),
+        search_post_request_model=post_search(create_post_request_model(extensions, PostSearch)),
         items_get_request_model=create_get_request_model(extensions, GetItems),
     ).app
     app.include_router(asset_routes(live))

@@ -71,7 +71,7 @@ def classes_of(item: Json, key: str) -> dict[int, Class]:
             else _GREY,
         )
         for each in next(filter(None, lists), ())
-        if not each.get("nodata")
+        if "value" in each and not each.get("nodata")
     }
 
 

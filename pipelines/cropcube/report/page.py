@@ -1,18 +1,14 @@
 """The report of a run: one HTML page that needs no other file."""
 
 import base64
-import json
 from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 
 import jinja2
 
 from cropcube.report.pictures import png, trimmed
-from cropcube.results import Json
 from cropcube.results.jobs import RunResult
-from cropcube.results.maps import NO_DATA, RotationResult, in_unit
-from cropcube.steps.assessing import ROTATION
+from cropcube.results.maps import NO_DATA, in_unit
 from cropcube.store.files import write_bytes
 from cropcube_catalog.publish.catalog import Catalog
 from cropcube_models.spec import ModelSpec
@@ -49,22 +45,10 @@ def write_report(result: RunResult, model: ModelSpec | None, excluded: Sequence[
         model=model,
         items=items,
         stacks=[(step, items[step.path]) for step in steps if step.path in items],
-        rotations=_rotations(result, items),
         excluded=excluded,
         version=version("cropcube"),
     )
     write_bytes(result.report, page.encode())
-
-
-def _rotations(result: RunResult, items: dict[Path, Json]) -> list[RotationResult]:
-    sites = [each.path.parents[1] for each in result.maps]
-    found = []
-    for site in dict.fromkeys(sites):
-        if sites.count(site) > 1 and site / ROTATION[0] in items:
-            record = json.loads((site / ROTATION[-1]).read_bytes())
-            del record["fingerprint"]
-            found.append(RotationResult(**record))
-    return found
 
 
 def _embedded(image: bytes) -> str:
@@ -85,4 +69,4 @@ def _size(value: float | None) -> str:
     """Three digits at least, and no decimals beyond those."""
     if value is None:
         return "n/a"
-    return f"{value:,.{0 if abs(value) >= 100 or not value else 1 if abs(value) >= 10 else 2}f}"
+    return f"{value:z,.{0 if abs(value) >= 100 or not value else 1 if abs(value) >= 10 else 2}f}"

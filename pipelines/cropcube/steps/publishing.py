@@ -14,12 +14,9 @@ from cropcube.steps.planning import JobPlan
 from cropcube.steps.stac_items import items_of
 from cropcube.steps.tiled import TiledOutput, TileTask
 from cropcube.store.files import write_bytes
-from cropcube_catalog.index.files import publish_index
+from cropcube_catalog.index.files import INDEX, publish_index
 from cropcube_catalog.publish.catalog import Catalog, local_assets
-from cropcube_catalog.publish.items import (
-    with_files,
-    with_thumbnail,
-)
+from cropcube_catalog.publish.items import with_files, with_thumbnail
 from cropcube_catalog.publish.sharing import check_writable, share
 
 CATALOG = "catalog.json"
@@ -36,12 +33,14 @@ def publish(
 
     `others` are finished items of further steps.
     """
-    items = [*items_of(plan, models, used, maps), *(_pictured(i, plan.output) for i in others)]
-    items = [with_files(item, plan.output) for item in items]
+    items = [*items_of(plan, models, used, maps), *others]
+    items = [with_files(_pictured(item, plan.output), plan.output) for item in items]
     catalog = Catalog.at(str(plan.output))
     catalog.withdraw([item for item in catalog.items() if _is_outdated(item, items, plan.output)])
     catalog.add(items, plan.job.name, _description(plan))
-    publish_index(catalog)
+    # Writing Parquet loads pandas and Arrow, which a job of imagery alone has no other use for.
+    if models or others or (plan.output / INDEX).exists():
+        publish_index(catalog)
     if shared := _shared(plan):
         with track(f"publish to {shared.store.location}") as update:
             share(items, plan.output, shared, lambda done: update(done, len(items), "items"))

@@ -1,4 +1,4 @@
-"""A job's stacks, models, maps and tables of areas as STAC items."""
+"""A job's stacks, models, maps, tables of areas and experiment as STAC items."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,10 +10,12 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.areas import zones
+from cropcube.experiment import steps as experiment
 from cropcube.job.sites import SiteYear, span_of
 from cropcube.learning.seen import seen_lonlat
 from cropcube.report.previews import Previews, previews_of
 from cropcube.results import Json
+from cropcube.results.experiment import ExperimentResult
 from cropcube.results.maps import MapResult
 from cropcube.space.grid import crs_of, shape_of
 from cropcube.steps.assessing import AREAS, ROTATION
@@ -23,17 +25,10 @@ from cropcube.steps.planning import JobPlan, SitePlan, Stack
 from cropcube_catalog.hrefs import is_url
 from cropcube_catalog.products.profile import Band
 from cropcube_catalog.publish.catalog import item_path
-from cropcube_catalog.publish.items import (
-    Link,
-    Place,
-    file_asset,
-    map_item,
-    model_item,
-    overview_asset,
-    stack_item,
-    table_item,
-    with_thumbnail,
-)
+from cropcube_catalog.publish.items import Link, file_asset, with_thumbnail
+from cropcube_catalog.publish.models import model_item
+from cropcube_catalog.publish.rasters import Place, map_item, overview_asset, stack_item
+from cropcube_catalog.publish.zonal import table_item
 from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE
 
 _SIZES = {"counted": "counted_ha", "estimate": "estimated_ha", "margin": "margin_ha"}
@@ -54,6 +49,8 @@ def items_of(
         units = sorted(group, key=lambda unit: unit.year)
         if len(units) > 1 and (units[0].folder.parent / ROTATION[0]).exists():
             yield _rotation(plan, units)
+    if plan.job.experiment and (tests := experiment.saved(plan)):
+        yield _experiment(plan, tests, [m for m in models if m.folder.name in tests.matrix()[0]])
 
 
 def item_id(job: str, unit: SiteYear, step: str) -> str:
@@ -206,6 +203,28 @@ def _rotation(plan: JobPlan, units: Sequence[SiteYear]) -> Json:
     return _table(plan, id, units, files, properties)
 
 
+def _experiment(plan: JobPlan, result: ExperimentResult, models: Sequence[Model]) -> Json:
+    units = [site.unit for site in plan.tested_sites]
+    span = span_of(sorted(period for unit in units for period in unit.periods))
+    main, *others = (result.folder / name for name in (*result.tables, *result.figures))
+    item = table_item(
+        f"{plan.job.name}-experiment",
+        "experiments",
+        _geojson(shapely.union_all([unit.area.lonlat for unit in units])),
+        span.start,
+        span.end,
+        {_href(plan, main): main},
+        _properties(plan, None),
+        [_derived_from("models", _model_id(plan, model)) for model in models]
+        + [_derived_from("composites", _id(plan, unit, "composite")) for unit in units],
+    )
+    for path in others:
+        caption = result.figures.get(path.name)
+        role = "graphic" if caption else "data"
+        item["assets"][path.stem] = file_asset(_href(plan, path), caption or path.name, role)
+    return item
+
+
 def _table(
     plan: JobPlan, id: str, units: Sequence[SiteYear], files: Sequence[Path], properties: Json
 ) -> Json:
@@ -267,7 +286,11 @@ def _classes(model: Model) -> list[tuple[str, str]]:
 
 
 def _geojson(lonlat: BaseGeometry) -> Json:
-    return dict(shapely.geometry.mapping(lonlat.simplify(5e-4)))
+    """With few vertices, but over all the ground, so that a search finds its very edge."""
+    tolerance = min(5e-4, lonlat.area**0.5 / 1000)  # degrees
+    if not (simple := lonlat.simplify(tolerance)).covers(lonlat):
+        simple = simple.buffer(1.1 * tolerance, join_style="mitre", mitre_limit=2)
+    return dict(shapely.geometry.mapping(simple))
 
 
 def _place(unit: SiteYear, lonlat: BaseGeometry) -> Place:

@@ -20,6 +20,7 @@ from cropcube_catalog.index.table import Hit, Index
 from cropcube_catalog.server.documents import Site, segment
 
 MOST_ITEMS = 200  # of one run; each is a layer of its own in the browser
+_UNDRAWN = ["models", "areas", "experiments"]
 _TITLES = {"true-colour": "true colour", "clear-count": "clear count"}
 
 
@@ -29,9 +30,7 @@ def runs_of(index: Index) -> dict[str, list[int]]:
         index.values(name) for name in ("cropcube:job", "cropcube:site", "collection")
     )
     runs: dict[tuple[str, str], list[int]] = {}
-    for row in np.flatnonzero(
-        (collection.data != "models") & (collection.data != "areas")
-    ).tolist():
+    for row in np.flatnonzero(~np.isin(collection.data, _UNDRAWN)).tolist():
         name = job.data[row] if job.known[row] else collection.data[row] or "items"
         runs.setdefault((str(name), str(site.data[row]) * bool(site.known[row])), []).append(row)
     divided = {name for name, place in runs if place}

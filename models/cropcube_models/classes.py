@@ -167,7 +167,8 @@ def custom_scheme(
 def colour_code(red: Any, green: Any, blue: Any) -> NDArray[np.int32]:
     """The codes of 8-bit colours."""
     red, green, blue = (np.asarray(level, np.int32) for level in (red, green, blue))
-    return np.where((red == green) & (red == blue), red, COLOURED | red << 16 | green << 8 | blue)
+    is_grey = (red == green) & (red == blue)
+    return np.asarray(np.where(is_grey, red, COLOURED | red << 16 | green << 8 | blue))
 
 
 def colour_of(code: int) -> tuple[int, ...]:

@@ -59,8 +59,8 @@ _AERIAL = Schedule(1500, 16, 128, 0.008, settling=0.2)
 
 def _deeplab(*, attention: bool) -> Architecture:
     settings = {"encoder": "tu-mobilenetv2_100", "widths": [128, 64], "rates": [4, 8, 12]}
-    settings["attention"] = attention
-    return Architecture("deeplab", settings, _AERIAL, imagenet="timm/mobilenetv2_100.ra_in1k")
+    weights = "timm/mobilenetv2_100.ra_in1k"
+    return Architecture("deeplab", {**settings, "attention": attention}, _AERIAL, imagenet=weights)
 
 
 def _baseline(decoder: str, weights: str, window: int, halo: int) -> Architecture:

@@ -37,12 +37,12 @@ def build(
     pretrain: Callable[[nn.Module], None] | None = None,
 ) -> Baseline:
     # Dropout draws from torch's own generator, so a resumed run would end with other weights.
-    options = {
+    options: dict[str, dict[str, object]] = {
         "unet": {},
         "pspnet": {"encoder_depth": 5, "psp_dropout": 0.0},
         "deeplabv3plus": {"decoder_aspp_dropout": 0.0, "decoder_atrous_rates": (4, 8, 12)},
-    }[decoder]
-    model = smp.create_model(decoder, encoder, None, channels, classes, **options)
+    }
+    model = smp.create_model(decoder, encoder, None, channels, classes, **options[decoder])
     if decoder == "pspnet":
         model.encoder = smp.encoders.get_encoder(encoder, channels, weights=None, output_stride=16)
     if pretrain:

@@ -115,8 +115,8 @@ class DeepLab(Network):
         def decode(window: Window) -> Tensor:
             # Two convolutions and two interpolations look less than 32 px away.
             region, inside = with_halo(window, shape, 32, 16)
-            parts = enlarge(crop(deep, region, 16), 4), crop(shallow, region, 4)
-            parts = tuple(each.contiguous(memory_format=torch.channels_last) for each in parts)
+            parts = [enlarge(crop(deep, region, 16), 4), crop(shallow, region, 4)]
+            parts = [each.contiguous(memory_format=torch.channels_last) for each in parts]
             return crop(enlarge(self.head(self.mix(torch.cat(parts, 1))), 4), inside)
 
         return in_squares(decode, core or whole(shape), strip and 8 * strip)

@@ -36,7 +36,7 @@ def balance(
         labels.append(block.labels.ravel()[places])
         if (pixels := pixels + block.labels.size) >= _MOST_PIXELS:
             break
-    bias += bias.new_tensor(best_shifts(np.hstack(logits), np.concatenate(labels)))
+    bias.add_(bias.new_tensor(best_shifts(np.hstack(logits), np.concatenate(labels))))
 
 
 def _logits(network: Network, x: Tensor, dtype: torch.dtype) -> Tensor:

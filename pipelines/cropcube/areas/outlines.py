@@ -63,10 +63,10 @@ def outline_map(
     shapes = np.concatenate(by_class)
     classes = np.repeat(np.array(names, object), [len(each) for each in by_class])
     pixels = shapely.area(shapes).round().astype(np.int64)
-    hectares = pixels * _hectares_a_pixel(map, shapes)
+    hectares = np.asarray(pixels * _hectares_a_pixel(map, shapes), np.float64)
     kept = ~(hectares < min_hectares)
     shapes = shapely.simplify(shapes[kept], simplify) if simplify else shapes[kept]
-    shapes = shapely.transform(shapes, lambda xy: np.column_stack(map.grid.affine @ xy.T))
+    shapes = shapely.transform(shapes, lambda xy: np.column_stack(map.grid.affine @ tuple(xy.T)))
     crs = map.crs if map.grid.crs else None
     return Outlines(crs, shapes, classes[kept], pixels[kept], hectares[kept])
 

@@ -102,9 +102,9 @@ def _with_holes(
 ) -> NDArray[np.object_]:
     """`x` and `y` are each ring's top left corner."""
     is_shell = shapely.is_ccw(rings)
-    shells, holes = shapely.polygons(rings[is_shell]), np.flatnonzero(~is_shell)
+    shells, holes = np.asarray(shapely.polygons(rings[is_shell])), np.flatnonzero(~is_shell)
     # The pixel above that corner of a hole is its polygon's: the smallest shell around it.
-    points = shapely.points(x[holes] + 0.5, y[holes] - 0.5)
+    points = np.asarray(shapely.points(x[holes] + 0.5, y[holes] - 0.5))
     shell, hole = shapely.STRtree(points).query(shells, predicate="contains")
     largest_first = np.argsort(-shapely.area(shells)[shell])
     owner = np.cumsum(is_shell) - 1

@@ -55,7 +55,7 @@ def run(
     check_shared(plan)
     if counting := plan_histograms(plan, find):
         zonal.check(counting)
-    job, compute = plan.job, plan.job.compute
+    tables, compute = plan.job, plan.job.compute
 
     def start_dask() -> AbstractContextManager[Pool]:
         from cropcube.engines.dask import dask_pool
@@ -73,25 +73,25 @@ def run(
         for scene_list in scene_lists:
             scene_list.save()
         steps = [*_stacks(plan, "cube", start_dask), *_stacks(plan, "composite", start_dask)]
-        steps += [_train(plan, name, Trainers(ray, compute.trainers)) for name in job.models]
-        models = {name: Model.load(plan.model_folder(name)) for name in job.models}
+        steps += [_train(plan, name, Trainers(ray, compute.trainers)) for name in tables.models]
+        models = {name: Model.load(plan.model_folder(name)) for name in tables.models}
         used, maps, tests = None, {}, None
-        if job.map and plan.map_model:
+        if tables.map and plan.map_model:
             used = _keep_copy(Model.load(plan.map_model), plan.output)
             models[used.folder.name] = used
-            for step, folder, mapped in _maps(plan, job.map, used, start_ray, start_dask):
+            for step, folder, mapped in _maps(plan, tables.map, used, start_ray, start_dask):
                 steps.append(step)
                 maps[folder] = mapped
         rotations = assessing.rotations([site.unit for site in plan.mapped_sites], start_dask)
-        if job.experiment:
+        if tables.experiment:
             kept = experiment.saved(plan)
             tests = kept or experiment.run(plan, start_ray)
-            steps.append(StepResult("experiment", job.name, tests.folder, 1, int(not kept)))
+            steps.append(StepResult("experiment", tables.name, tests.folder, 1, int(not kept)))
         by_zone = zonal.run(counting, start_dask) if counting else zonal.Outcome()
         publish(plan, list(models.values()), used, maps, by_zone.items)
         result = RunResult(
-            job.name,
-            job.description,
+            tables.name,
+            tables.description,
             plan.output / CATALOG,
             plan.output / REPORT,
             steps + by_zone.steps,

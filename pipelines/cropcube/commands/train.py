@@ -54,7 +54,7 @@ def train(
     )
     folder, start = path_list(out)[0], path_list(base)[0] if base else None
     earlier = read_spec(start) if start else None
-    scheme = class_scheme(classes) if classes else earlier and earlier.classes
+    scheme = class_scheme(classes) if classes else earlier.classes if earlier else None
     fields = FieldOptions(label, datum, crs, None, encoding)
     stored: dict[str, Any] = {"periods": dated(periods), "scale": scale, "offset": offset}
     training: Training

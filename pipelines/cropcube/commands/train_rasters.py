@@ -13,7 +13,7 @@ from cropcube.reading.images import RasterImage
 from cropcube.reading.labels import Labels
 from cropcube.space.area import Area
 from cropcube_models.classes import ClassScheme
-from cropcube_models.inputs import Inputs, match_inputs
+from cropcube_models.inputs import match_inputs
 from cropcube_models.spec import ModelSpec, Normalisation
 
 
@@ -29,10 +29,10 @@ def raster_sources(
     """`stored` has the keywords of `RasterImage.open`; `work` is a folder for tiled copies."""
     rasters = [path for path in dict.fromkeys(p for _, p in pairs) if not is_field_data(path)]
     scheme = scheme_for(rasters, scheme) if rasters else scheme
-    inputs: Inputs | None = base and base.inputs
+    inputs = learnt = base.inputs if base else None
     opened, sources = [], []
     for number, (image_path, label_path) in enumerate(pairs):
-        image = RasterImage.open(str(image_path), model=base and base.inputs, **stored)
+        image = RasterImage.open(str(image_path), model=learnt, **stored)
         other = "model" if base else f"first image, {pairs[0][0].name}"
         with as_input_error(f"{image_path} differs from the {other}. "):
             image = image.select(match_inputs(inputs, image.inputs)) if inputs else image
@@ -42,7 +42,7 @@ def raster_sources(
             raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
         opened.append(image.retiled(work / f"{number}.tif"))
         sources += sources_of(opened[-1], found, Area.of_grid(image.grid), year, image.identity)
-    _check_scales(opened, base and base.normalisation)
+    _check_scales(opened, base.normalisation if base else None)
     return sources
 
 

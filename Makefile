@@ -32,6 +32,10 @@ bench: install
 	$(BIN)/python -m benchmarks.cube
 	$(BIN)/python -m benchmarks.inference
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.areas
+	$(BIN)/python -m benchmarks.histograms --file-steps 4
+	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.spectra peers
 
 # Pin what is installed. torch chooses its own CUDA libraries, which differ by platform.
 constraints:

@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import shapely
 from odc.geo.geobox import GeoBox
+from rasterio.vrt import WarpedVRT
 from scipy.ndimage import binary_dilation
 from typer.testing import CliRunner
 
@@ -100,6 +101,12 @@ def test_it_maps_a_raster_alike_and_its_own_points_never_count(model, tmp_path):
     # The training points are the first 20 rows of pixels, and each hides its neighbours too.
     result = cropcube.assess(tmp_path / "map.tif", tmp_path / "in.csv")
     assert (result.training_pixels, result.accuracy["pixels"]) == (21 * 40, 19 * 40)
+
+    with rasterio.open(tmp_path / "map.tif") as file, WarpedVRT(file, crs="EPSG:5070") as warped:
+        place = warped.crs, warped.transform
+        write_raster(tmp_path / "warped.tif", warped.read(), *place, tags=file.tags(), nodata=0)
+    result = cropcube.assess(tmp_path / "warped.tif", tmp_path / "in.csv")
+    assert result.training_pixels == pytest.approx(21 * 40, abs=40)
 
 
 def test_only_reflectance_is_learnt_and_marks_for_no_data_are_cloud(tmp_path):

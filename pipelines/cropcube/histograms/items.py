@@ -3,8 +3,6 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import pyarrow.csv
-import pyarrow.parquet
 import shapely
 
 from cropcube.histograms.plan import HistogramPlan
@@ -56,7 +54,7 @@ def items_of(
     items = [
         histogram_item(
             id, geometry, steps[0].start, steps[-1].end, href(result.path),
-            _table_file(result.outlines, href(result.outlines)), axes, result.bins,
+            TableFile.of(result.outlines, href(result.outlines)), axes, result.bins,
             shared | properties, links,
         )
     ]  # fmt: skip
@@ -77,7 +75,7 @@ def items_of(
         items.append(
             yield_item(
                 f"{job.name}-yield", geometry, steps[0].start, steps[-1].end,
-                {key: _table_file(path, href(path)) for key, path in outcome.tables.items()},
+                {key: TableFile.of(path, href(path)) for key, path in outcome.tables.items()},
                 {caption: href(path) for caption, path in outcome.figures.items()},
                 [href(path) for path in sorted(outcome.model.glob("[!.]*"))],
                 shared | properties,
@@ -85,12 +83,3 @@ def items_of(
             )
         )  # fmt: skip
     return items
-
-
-def _table_file(path: Path, href: str) -> TableFile:
-    if path.suffix == ".parquet":
-        table = pyarrow.parquet.ParquetFile(path).read()
-    else:
-        as_text = pyarrow.csv.ConvertOptions(column_types={"zone": pyarrow.string()})
-        table = pyarrow.csv.read_csv(path, convert_options=as_text)
-    return TableFile(href, {field.name: str(field.type) for field in table.schema}, table.num_rows)

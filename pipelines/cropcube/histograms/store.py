@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import shapely
 import zarr
 from numpy.typing import NDArray
@@ -21,7 +20,6 @@ from cropcube.histograms.season import step_days
 from cropcube.reading.datasets import open_dataset
 from cropcube.results.histograms import HistogramResult
 from cropcube.store.files import fingerprint, read_record, replace_folder, scratch, write_json
-from cropcube.store.geoparquet import write_geoparquet
 from cropcube_catalog.hrefs import is_url
 
 FORMAT_VERSION = 1
@@ -47,6 +45,10 @@ def finished(plan: HistogramPlan, tasks: Tasks) -> HistogramResult | None:
 
 def write_store(plan: HistogramPlan, tasks: Tasks) -> HistogramResult:
     """The store appears, or replaces an earlier one, only when it is whole."""
+    import pyarrow as pa
+
+    from cropcube.store.geoparquet import write_geoparquet
+
     with scratch(plan.path) as work:
         result = _write(work / "store", plan, tasks)
         outlines = {"zone": plan.zones, "geometry": shapely.to_wkb(plan.outlines)}

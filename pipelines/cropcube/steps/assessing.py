@@ -4,23 +4,25 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cropcube.areas import measuring, sheets, zones
+from cropcube.areas import measuring, zones
 from cropcube.areas.class_map import ClassMap
 from cropcube.areas.design import SUFFIX as DESIGN
-from cropcube.areas.drawing import draw, export
 from cropcube.areas.rotation import rotation_of
 from cropcube.areas.tally import tally
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.assess import SampleTable
 from cropcube.job.sites import SiteYear
 from cropcube.progress import say
-from cropcube.reading.field_data import YEAR, FieldData, read_field_data
 from cropcube.reading.labels import Labels
 from cropcube.results.maps import MapResult, RotationResult
 from cropcube.steps.tiled import StartPool
 from cropcube.store.cog import read_map_header
 from cropcube.store.files import fingerprint, read_record, stamp, write_json
+
+if TYPE_CHECKING:  # tables load pandas, which a job of imagery alone does not need
+    from cropcube.reading.field_data import FieldData
 
 MAP, SAMPLE = "map.tif", "sample.xlsx"
 AREAS = ("areas.csv", "areas.xlsx", "areas.parquet")
@@ -34,7 +36,7 @@ def check_references(units: Sequence[SiteYear]) -> None:
     for unit in units:
         path, data = _reference(unit), _field_data(unit)
         is_reused = years.setdefault((unit.site, path), unit.year) != unit.year
-        if data and is_reused and not data.table.find(*YEAR):
+        if data and is_reused and not _has_years(data):
             raise InputError(
                 f"{path} would be the reference of several years, but crops change; give it a "
                 "year column, or put {year} in its name"
@@ -42,6 +44,12 @@ def check_references(units: Sequence[SiteYear]) -> None:
     wanted = [path for unit in units if unit.assess.reference and (path := _reference(unit))]
     if wanted and not any(path.exists() for path in wanted):
         raise InputError(f"the reference {wanted[0]} does not exist; paths are from the job file")
+
+
+def _has_years(data: "FieldData") -> bool:
+    from cropcube.reading.field_data import YEAR
+
+    return bool(data.table.find(*YEAR))
 
 
 def identity(unit: SiteYear) -> object:
@@ -79,6 +87,8 @@ def assess_map(
 
 
 def write_tables(result: MapResult) -> None:
+    from cropcube.areas import sheets
+
     for name in AREAS:
         sheets.write_areas(result.path.with_name(name), result)
 
@@ -93,6 +103,8 @@ def rotations(units: Sequence[SiteYear], start_pool: StartPool) -> list[Rotation
 
 
 def _rotation(years: Sequence[SiteYear], start_pool: StartPool) -> RotationResult:
+    from cropcube.areas import sheets
+
     *tables, summary = (years[0].folder.parent / name for name in ROTATION)
     outlines = {name: zone.wkb_hex for name, zone in years[0].area.zones.items()}
     maps = [(unit.title, stamp(str(unit.folder / MAP))[1:]) for unit in years]
@@ -117,6 +129,8 @@ def _opened(unit: SiteYear) -> ClassMap:
 
 
 def _draw(unit: SiteYear, map: ClassMap, table: SampleTable, start_pool: StartPool) -> None:
+    from cropcube.areas.drawing import draw, export
+
     sheet, counts = unit.folder / SAMPLE, tally(map, unit.area, start_pool)
     if sheet.with_suffix(DESIGN).exists():  # the sheet is away, being labelled
         return
@@ -137,8 +151,10 @@ def _reference(unit: SiteYear) -> Path | None:
     return _filled(unit.assess.reference, unit) or own
 
 
-def _field_data(unit: SiteYear) -> FieldData | None:
+def _field_data(unit: SiteYear) -> "FieldData | None":
     if (path := _reference(unit)) is None or not path.exists():
         return None
+    from cropcube.reading.field_data import read_field_data
+
     options = unit.assess.model_dump(include={"label", "datum", "crs", "layer", "encoding"})
     return read_field_data(path, **options)

@@ -13,7 +13,7 @@ from odc.geo.geobox import GeoBox
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.reading.datasets import gdal_settings, grid_of, open_dataset
-from cropcube.space.grid import crs_of
+from cropcube.space.grid import crs_of, reproject
 from cropcube.space.windows import Window
 from cropcube.store.files import scratch
 from cropcube_models.classes import ClassScheme
@@ -30,9 +30,9 @@ class MapTags:
     classes: ClassScheme
     trained_on: BaseGeometry  # in the map's CRS: ground that must not count in its accuracy
 
-    def to_json(self) -> str:
+    def to_json(self, crs: str | None = None) -> str:
         record = {"classes": self.classes.to_json(), "trained_on": self.trained_on.wkt}
-        return json.dumps({"format": FORMAT_VERSION, **record})
+        return json.dumps({"format": FORMAT_VERSION, "crs": crs, **record})
 
 
 def read_map_header(path: Path) -> tuple[GeoBox, MapTags | None]:
@@ -43,7 +43,10 @@ def read_map_header(path: Path) -> tuple[GeoBox, MapTags | None]:
         return grid, None
     record = json.loads(text)
     classes = ClassScheme.from_json(record["classes"])
-    return grid, MapTags(classes, shapely.from_wkt(record["trained_on"]))
+    ground, crs = shapely.from_wkt(record["trained_on"]), record.get("crs")
+    if crs and grid.crs and grid.crs != crs:  # gdalwarp carries the tags over
+        ground = shapely.make_valid(reproject(ground, crs, crs_of(grid)))
+    return grid, MapTags(classes, ground)
 
 
 def rgb(color: str) -> tuple[int, ...]:
@@ -74,7 +77,7 @@ def write_cog(
             bigtiff="if_safer",
         ) as target:
             target.set_band_description(1, variable)
-            target.update_tags(**{_TAG: tags.to_json()})
+            target.update_tags(**{_TAG: tags.to_json(crs_of(grid) if grid.crs else None)})
             if is_class:
                 classes = dict(enumerate(tags.classes.classes, 1))
                 colors = {number: (*rgb(each.color), 255) for number, each in classes.items()}

@@ -36,6 +36,8 @@ bench: install
 	$(BIN)/python -m benchmarks.histograms --file-steps 4
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.spectra peers
+	$(BIN)/python -m benchmarks.cropland accuracy benchmarks/data/cropland
+	$(BIN)/python -m benchmarks.cropland speed benchmarks/data/cropland
 
 # Pin what is installed. torch chooses its own CUDA libraries, which differ by platform.
 constraints:

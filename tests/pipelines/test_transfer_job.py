@@ -1,6 +1,7 @@
 """A study from the US to China: fine-tuning on field points, alignment, and the experiment."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,15 +9,23 @@ import pytest
 import rasterio
 import shapely
 from numpy.testing import assert_array_equal
+from odc.geo.geobox import GeoBox
 
 import cropcube
 from cropcube.engines import ray as ray_engine
 from cropcube.engines.mapper import local_pool
 from cropcube.learning import seasons
+from cropcube.learning.sources import sources_of
+from cropcube.reading.field_options import FieldOptions
+from cropcube.reading.labels import Labels
 from cropcube.simulate import Region, simulate_landsat, write_labels
 from cropcube.space import gcj02
+from cropcube.space.area import Area
 from cropcube.space.grid import LONLAT, transformer
-from tests.jobs import YEAR, load, write_job
+from cropcube_models.classes import scheme_named
+from cropcube_models.inputs import Inputs
+from cropcube_models.training.settings import TrainSettings
+from tests.jobs import CORNER, YEAR, load, write_job
 
 US = Region("us", -89.4, 40.4, 192, field_size=300, seed=1)
 CHINA = Region("china", 125.6, 49.2, 160, field_size=250, season_shift=35, seed=2)
@@ -120,6 +129,18 @@ def test_polygons_label_the_pixels_whose_centres_they_hold(study, tmp_path):
     study(sites=sites, models={"fields": {"base": "us", "sites": ["points"], "steps": 2}})
     spec = json.loads((study.folder / "out/models/fields/model.json").read_text())
     assert spec["training"]["pixels"] == {"corn": 20, "soybean": 20, "other": 0}
+
+
+def test_thousands_of_scattered_points_all_fit_in_the_training_memory(tmp_path):
+    grid = GeoBox((8000, 8000), CORNER, "EPSG:32615")
+    x, y = CORNER @ (np.indices((70, 70)).reshape(2, -1) * 100 + 50.5)
+    pd.DataFrame({"x": x, "y": y, "label": "corn"}).to_csv(tmp_path / "points.csv")
+    scheme, options = scheme_named("cdl-corn-soy"), FieldOptions(crs="EPSG:32615")
+    labels = Labels.from_files([str(tmp_path / "points.csv")], grid, scheme, None, options)
+    image = SimpleNamespace(inputs=Inputs(tuple("abcdef"), (None,) * 7, None, False))
+    sources = sources_of(image, labels, Area.of_grid(grid), None, None)
+    assert len(sources) == 4900
+    assert sum(each.window.size for each in sources) * 42 * 4 < TrainSettings().memory_mib * 2**20
 
 
 @pytest.mark.parametrize(

@@ -21,5 +21,6 @@ def last_layer(folder: Path, pixels: Pixels) -> tuple[NDArray[np.uint8], NDArray
     network.get_submodule("head").register_forward_pre_hook(lambda _, given: seen.append(given[0]))
     x = Features.of(spec).whole(pixels, torch.device("cpu"))
     logits = network(functional.pad(x, (0, -columns % spec.stride, 0, -rows % spec.stride)))
+    layer = functional.interpolate(seen[0], logits.shape[2:])  # some decide at a coarser scale
     classes = (logits[0, :, :rows, :columns].argmax(dim=0) + 1).numpy().astype(np.uint8)
-    return classes * pixels.valid().any(axis=0), seen[0][0, :, :rows, :columns].numpy()
+    return classes * pixels.valid().any(axis=0), layer[0, :, :rows, :columns].numpy()

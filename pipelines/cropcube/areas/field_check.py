@@ -10,11 +10,10 @@ from shapely.geometry.base import BaseGeometry
 from cropcube.areas.class_map import ClassMap
 from cropcube.reading.field_data import Shapes
 from cropcube.results.maps import MapResult
-from cropcube.space.masks import burn, mask_of, outline, polygons_of
+from cropcube.space.masks import LEAST_POLYGON, burn, mask_of, outline, polygons_of
 from cropcube_models.accuracy import Accuracy, confusion
 
 NO_SAMPLE = "the field data are no probability sample; draw one with `cropcube sample`"
-_SMALL = 2  # pixels: a smaller polygon may hold no centre, and counts as a point
 _TILE = 512
 
 
@@ -35,7 +34,9 @@ def checked(
         notes.append(f"{unlabelled:,} rows with no label are left out")
     shapes, owner = shapely.get_parts(lonlat[classes > 0], return_index=True)
     shapes, classes = shapely.transform(shapes, map.place), classes[classes > 0][owner]
-    is_field = (shapely.area(shapes) >= _SMALL) & shapely.intersects(shapes, outline(map.whole))
+    is_field = (shapely.area(shapes) >= LEAST_POLYGON) & shapely.intersects(
+        shapes, outline(map.whole)
+    )
 
     places = shapely.get_coordinates(shapely.point_on_surface(shapes[~is_field]))
     cols, rows = np.floor(places).astype(np.int64).T

@@ -110,8 +110,8 @@ def run(
 def _stacks(plan: JobPlan, step: str, start_dask: StartPool) -> Iterator[StepResult]:
     stacks = [(site.unit, s) for site in plan.sites for s in site.stacks if s.step == step]
     outputs = [stack.output for _, stack in stacks]
-    withdraw(plan, outputs)
-    computed = fill(outputs, start_dask, step)
+    with withdraw(plan, outputs):
+        computed = fill(outputs, start_dask, step)
     for (unit, stack), saw_ground in zip(stacks, computed, strict=True):
         output, empty, count = stack.output, stack.empty_periods, len(saw_ground)
         if count == len(output.tasks) and not any(saw_ground):
@@ -160,8 +160,8 @@ def _maps(
         survey(output, site.unit.area, model.spec, start_dask)
         for site, output in zip(sites, outputs, strict=True)
     ]
-    withdraw(plan, outputs)
-    computed = fill(outputs, start_ray, "map")
+    with withdraw(plan, outputs):
+        computed = fill(outputs, start_ray, "map")
     for site, output, done, warnings in zip(sites, outputs, computed, surveys, strict=True):
         step = StepResult("map", site.unit.title, output.store.path, len(output.tasks), len(done))
         result = finishing.finish(site, output, model, start_dask, warnings)
@@ -183,6 +183,6 @@ def _result_paths(plan: JobPlan) -> Iterator[Path]:
     )
     yield from (plan.output / "models" / name for name in plan.job.models)
     for site in plan.sites:
-        names = ("cube.zarr", "composite.zarr", "map.zarr", SEASON, *finishing.FILES)
+        names = ("cube.zarr", "composite.zarr", "map.zarr", "previews", SEASON, *finishing.FILES)
         yield from (site.unit.folder / name for name in (*names, *outlining.FILES))
         yield from (site.unit.folder.parent / name for name in assessing.ROTATION)

@@ -1,5 +1,6 @@
 """Images and their labels, as the trainer reads them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from cropcube.space.windows import Window
 from cropcube_models.pixels import Pixels
 
 _CONTEXT = 24  # pixels of imagery around field data
+_FIELD_VALUES = 2**26  # many points get less of it, so that training has the memory for them all
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,13 @@ def sources_of(
     if (fields := labels.field_ground) is not None:
         # A pixel wider, so that a point is known again on another grid.
         boundary = boundary.intersection(fields.buffer(1, join_style="mitre"))
-        covered = shapely.union_all(
-            shapely.envelope(shapely.buffer(shapely.get_parts(boundary), _CONTEXT))
+        parts, channels = (
+            shapely.get_parts(boundary),
+            len(image.inputs.periods) * len(image.inputs.bands),
         )
+        side = math.sqrt(_FIELD_VALUES / channels / max(len(parts), 1))
+        context = min(max(int(side / 2) - 1, 1), _CONTEXT)
+        covered = shapely.union_all(shapely.envelope(shapely.buffer(parts, context)))
     pieces = shapely.STRtree(shapely.get_parts(polygons_of(boundary)))
     for part in shapely.get_parts(covered):
         left, top, right, bottom = (round(edge) for edge in part.bounds)

@@ -14,7 +14,7 @@ from cropcube.learning.seen import overlap, seen_in
 from cropcube.learning.sources import Source
 from cropcube.progress import say, track
 from cropcube.results import Json
-from cropcube.store.files import digest, fingerprint, replace_folder
+from cropcube.store.files import digest, fingerprint, replace_folder, stamp
 from cropcube_models.classes import ClassScheme
 from cropcube_models.errors import ModelError
 from cropcube_models.inputs import Inputs
@@ -44,7 +44,8 @@ class Training(ABC):
     @cached_property
     def fingerprint(self) -> str:
         start = self.base and [digest(self.base / name) for name in (SPEC_FILE, WEIGHTS_FILE)]
-        return fingerprint(TRAINING_VERSION, asdict(self.settings), start, self._data())
+        weights = self.settings.weights and stamp(self.settings.weights)
+        return fingerprint(TRAINING_VERSION, asdict(self.settings), start, weights, self._data())
 
     def is_done(self) -> bool:
         """Whether the folder holds this very model, undamaged."""

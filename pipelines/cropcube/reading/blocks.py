@@ -103,7 +103,11 @@ class SharedFile(Raster):
         return [bands[self.index - 1] for bands in every]
 
 
-@cached(LRUCache(2**28, lambda held: sum(a.nbytes for a in held)), condition=threading.Condition())
+def _size(arrays: Sequence[NDArray[Any]]) -> int:
+    return sum(each.nbytes for each in arrays)
+
+
+@cached(LRUCache(2**28, _size), condition=threading.Condition())
 def _all_bands(
     href: str, access: Access, version: object, windows: Sequence[Window]
 ) -> list[NDArray[Any]]:

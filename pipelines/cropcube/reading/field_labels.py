@@ -14,7 +14,7 @@ from cropcube.errors import InputError
 from cropcube.progress import say
 from cropcube.reading.field_options import FieldOptions
 from cropcube.space.grid import LONLAT, crs_of, shape_of, transformer
-from cropcube.space.masks import burn, outline
+from cropcube.space.masks import LEAST_POLYGON, burn, outline
 from cropcube.space.windows import Window
 from cropcube.store.files import stamp
 from cropcube_models.class_names import canonical, classes_of
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from cropcube.reading.field_data import FieldData
 
 _UNNAMED = "(outline)"
-_SMALL = 2  # pixels: a smaller polygon may hold no centre, and counts as a point
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +49,7 @@ class FieldLabels:
             raise InputError(f"the image has no CRS, so the field data {path} cannot be placed")
         parts = (path, path.with_suffix(".dbf"), path.with_suffix(".prj"))
         data = _read(path, options, len(scheme.names) == 2, tuple(stamp(str(p)) for p in parts))
-        if year is not None:
-            data = data.of_year(year)
-        elif (column := data.table.find(*YEAR)) and len(set(data.table.text(column)) - {""}) > 1:
-            raise InputError(f"{path} holds several years; give the imagery's with --year")
+        data = data.of_year(year)
         shapes, owner = shapely.get_parts(data.geometries[data.labels != ""], return_index=True)
         project = transformer(LONLAT, crs_of(grid)).transform
         with np.errstate(invalid="ignore"):  # far places may not exist in the grid's CRS
@@ -71,7 +67,7 @@ class FieldLabels:
             return cls(path, options, shapes, labels, is_dated, whole if share else None).near(
                 whole
             )
-        small = shapely.area(shapes) < _SMALL
+        small = shapely.area(shapes) < LEAST_POLYGON
         corners = np.floor(shapely.get_coordinates(shapely.point_on_surface(shapes[small])))
         shapes[small] = shapely.box(*corners.T, *(corners + 1).T)
         return cls(path, options, shapes, labels, is_dated).near(whole)

@@ -10,6 +10,8 @@ from shapely.geometry.base import BaseGeometry
 
 from cropcube.space.windows import Window
 
+LEAST_POLYGON = 2  # pixels: a smaller polygon may hold no centre, and counts as a point
+
 
 def outline(window: Window) -> BaseGeometry:
     return shapely.box(window.left, window.top, window.right, window.bottom)

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from cropcube.errors import InputError
 from cropcube.tables import PARQUET, SPREADSHEETS, formats, layout, numerals
-from cropcube.tables import SUFFIXES as SUFFIXES
 
 _ESCAPED = r"^'([=+\-@])"  # how the writer keeps text from running as a formula
 _CODE = r"\s*(0\d|\d{16})"  # a number would lose these leading zeros or last digits

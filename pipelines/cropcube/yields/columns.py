@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from cropcube.errors import InputError
-from cropcube.tables.read import SUFFIXES, Table
+from cropcube.tables import SUFFIXES
+from cropcube.tables.read import Table
 from cropcube_models.yields.panel import Array
 
 ZONE = (

@@ -15,8 +15,9 @@ from cropcube.spectra.reading.envi import read_envi
 from cropcube.spectra.reading.layouts import spectra_of
 from cropcube.spectra.reading.spectra import NoSampleError, Spectra
 from cropcube.spectra.reading.units import COUNTS, check_units, check_wavelengths, settled
+from cropcube.tables import SUFFIXES
 from cropcube.tables.formats import check_size
-from cropcube.tables.read import SUFFIXES, read_table
+from cropcube.tables.read import read_table
 from cropcube_models.spectra.axis import WATER, Floats, is_too_coarse, outside, resample
 
 Source = str | Path

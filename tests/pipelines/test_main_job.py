@@ -176,7 +176,7 @@ def test_the_catalog_is_valid_and_whole_after_a_move(study, tmp_path, shared):
 def test_names_stay_text_in_the_report(study):
     page = (study[0] / "out/report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;北&lt;/b&gt;" in page and "<b>北" not in page
-    assert f"{study[2]['maps'][1]['accuracy']['overall']:.3f}" in page
+    assert f"{study[2]['maps'][1]['accuracy']['overall']:.1%}" in page
 
 
 def test_a_rerun_computes_nothing_and_status_agrees(study):

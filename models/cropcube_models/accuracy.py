@@ -84,15 +84,15 @@ class Accuracy:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data, with None for NaN."""
-        by_class = zip(self.names, self.users, self.producers, self.f1, strict=True)
+        figures = {"users": self.users, "producers": self.producers, "f1": self.f1, "iou": self.iou}
         return {
             "overall": _plain(self.overall),
             "kappa": _plain(self.kappa),
             "pixels": self.pixels,
             "confusion": [list(row) for row in self.confusion],
             "classes": {
-                name: {"users": _plain(users), "producers": _plain(producers), "f1": _plain(f1)}
-                for name, users, producers, f1 in by_class
+                name: {key: _plain(values[index]) for key, values in figures.items()}
+                for index, name in enumerate(self.names)
             },
         }
 

@@ -44,8 +44,8 @@ def test_undefined_figures_are_null():
         "pixels": 4,
         "confusion": [[4, 0], [0, 0]],
         "classes": {
-            "a": {"users": 1.0, "producers": 1.0, "f1": 1.0},
-            "b": {"users": None, "producers": None, "f1": None},
+            "a": {"users": 1.0, "producers": 1.0, "f1": 1.0, "iou": 1.0},
+            "b": {"users": None, "producers": None, "f1": None, "iou": None},
         },
     }
 

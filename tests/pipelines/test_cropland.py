@@ -21,8 +21,11 @@ from typer.testing import CliRunner
 
 import cropcube
 from cropcube.cli.app import app
+from cropcube.cli.tables import console
+from cropcube.cli.tables.areas import accuracy_table
 from cropcube.commands import predict
 from cropcube_models import networks
+from cropcube_models.accuracy import Accuracy
 from cropcube_models.spec import read_spec, write_spec
 from tests.jobs import YEAR, build, item, own_grid, write_items, write_job, write_raster
 
@@ -72,7 +75,7 @@ def tiles(tmp_path_factory):
 def model(tiles, small_patches):
     data = "--image", tiles / "train/images", "--labels", tiles / "train/masks"
     options = "--arch", "deeplab-se", "--weights", "none", "--steps", 24, "--classes", "binary"
-    assert "IoU:    target 0." in cli("train", *data, *options, "--out", tiles / "model")
+    assert "IoU" in cli("train", *data, *options, "--out", tiles / "model")
     return tiles / "model"
 
 
@@ -81,6 +84,31 @@ def test_a_png_is_mapped_and_assessed_against_its_mask(model, tiles, tmp_path):
     right = (read(tmp_path / "map.tif") == np.where(aerial(8)[1], 1, 2)).mean()
     assessed = cropcube.assess(tmp_path / "map.tif", tiles / "test/masks/8.png")
     assert assessed.accuracy["overall"] == pytest.approx(right) and right > 0.9
+    iou = metrics.jaccard_score(aerial(8)[1].ravel(), read(tmp_path / "map.tif").ravel() == 1)
+    assert assessed.accuracy["classes"]["target"]["iou"] == pytest.approx(iou)
+    printed = cli("assess", tmp_path / "map.tif", "--reference", tiles / "test/masks/8.png")
+    assert "IoU" in printed and f"{iou:.3f}" in printed
+
+
+def test_the_accuracy_of_three_classes_fits_80_columns(monkeypatch):
+    monkeypatch.setattr(console, "_width", 80)
+    found = Accuracy.from_confusion(np.eye(3) * 1_234_567, ["corn", "soybean", "other"])
+    with console.capture() as printed:
+        accuracy_table(found.to_json())
+    assert printed.get().count("1,234,567") == 3
+
+
+def test_a_16_bit_copy_is_refused_with_the_scale_that_maps_it(model, tiles, tmp_path):
+    image, mask = aerial(8)[0].transpose(2, 0, 1), tiles / "test/masks/8.png"
+    deep = write_raster(tmp_path / "deep.tif", image * np.uint16(257))
+    with pytest.raises(cropcube.InputError, match=r"0\.00001526 and 0 if it is 65,535"):
+        cropcube.predict(model, deep, tmp_path / "map.tif")
+    cropcube.predict(model, deep, tmp_path / "map.tif", scale=0.00001526, offset=0)
+    assert ((read(tmp_path / "map.tif") == 1) == aerial(8)[1]).mean() > 0.9
+    data = tiles / "train/images", tiles / "train/masks", tmp_path / "models"
+    quick = {"arch": "deeplab", "steps": 1, "pretrained": False}
+    with pytest.raises(cropcube.InputError, match=r"not all on one scale: in .*deep\.tif"):
+        cropcube.compare(*data, test_images=deep, test_labels=mask, **quick)
 
 
 def test_a_map_does_not_depend_on_its_tiles(model, tmp_path, monkeypatch):

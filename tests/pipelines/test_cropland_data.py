@@ -59,6 +59,12 @@ def read(path):
         return file.read(1)
 
 
+def white_first():
+    image = Image.fromarray(np.uint8(~FIELD))
+    image.putpalette([255, 255, 255, 0, 0, 0])
+    return image
+
+
 GID = painted([0, 255, 0], [255, 255, 0])
 MASKS = {
     "grey.png": ("binary", FIELD * np.uint8(255)),
@@ -70,6 +76,8 @@ MASKS = {
     "alpha.png": ("binary", painted([255, 0, 0, 255], [0, 0, 0, 0])),
     "grey-alpha.png": ("binary", painted([255, 255], [0, 255])),
     "lossy.jpg": ("binary", FIELD * np.uint8(255)),
+    "lossy-green.jpg": ("binary", painted([0, 255, 0], [0] * 3)),
+    "white-first.png": ("binary", white_first()),
     "gid.tif": ("gid", GID),
     "gid-15.png": ("gid", painted([150, 250, 0], [0, 150, 200])),
     "gid-palette.png": ("gid", Image.fromarray(GID).quantize(2)),
@@ -90,6 +98,32 @@ def test_gid_s_black_is_no_label_and_jpeg_takes_the_nearest_colour(tmp_path):
     image = picture(tmp_path / "a.png", PHOTO)
     mask = picture(tmp_path / "b.jpg", painted([0, 0, 255], [0, 0, 0]), quality=95, subsampling=0)
     assert_array_equal(labels_of(image, mask, "gid-5")[0], FIELD * 5)
+
+
+@pytest.mark.parametrize("values", [GID, PHOTO])
+def test_a_jpeg_of_several_colours_is_no_binary_mask(tmp_path, values):
+    with pytest.raises(cropcube.InputError, match=r"b\.jpg is not black and one colour"):
+        labels_of(picture(tmp_path / "a.png", PHOTO), picture(tmp_path / "b.jpg", values))
+
+
+def test_ground_truth_among_the_images_is_no_image(tmp_path):
+    pair = picture(tmp_path / "gtx.jpg", PHOTO), picture(tmp_path / "gtx_gt.png", FIELD)
+    assert list(pairs_of([tmp_path], [tmp_path])) == [pair]
+
+
+def test_one_saturated_band_of_16_bits_is_not_missing_data(tmp_path):
+    values = PHOTO.transpose(2, 0, 1) * np.uint16(257)
+    values[2, 0, 0] = values[:, 1, 1] = 65535
+    image = RasterImage.open(str(write_raster(tmp_path / "a.tif", values)))
+    assert np.argwhere(~image.read(Window(0, 0, 4, 4)).valid()[0]).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("properties", [{}, {"class": "target"}])
+def test_a_field_mapped_outside_the_outlines_is_an_error(tmp_path, properties):
+    map = write_raster(tmp_path / "map.tif", np.ones(FIELD.shape, np.uint8), transform=METRE)
+    file = outlines(tmp_path / "a.geojson", [(0, 0, 96, 96)], [properties])
+    found = cropcube.assess(map, file, classes="binary").accuracy
+    assert found["classes"]["target"]["iou"] == pytest.approx(96 / 128)
 
 
 def test_folders_of_mixed_formats_pair_by_name(tmp_path):
@@ -203,6 +237,23 @@ def test_our_own_map_is_a_mask_wherever_it_has_data(crops, tmp_path):
     expected = unmasked.copy()
     expected[:, :64][read(tmp_path / "mask.tif") == 2] = 2
     assert_array_equal(read(tmp_path / "map.tif"), expected)
+
+
+def test_a_mask_is_never_replaced_nor_misread(crops, tmp_path):
+    model, image, unmasked = crops
+    mask, sure, map = tmp_path / "out/a.tif", tmp_path / "sure.tif", tmp_path / "map.tif"
+    cropcube.predict(model, image, mask, confidence=sure)
+    picture(tmp_path / "in/a.png", PHOTO[::-1])
+    with pytest.raises(cropcube.InputError, match=r"a\.tif is used twice"):
+        cropcube.predict(model, tmp_path / "in", tmp_path / "out", mask=mask)
+    assert_array_equal(read(mask), unmasked)
+    with pytest.raises(cropcube.InputError, match="holds confidence"):
+        cropcube.predict(model, image, map, mask=sure)
+    with pytest.raises(cropcube.InputError, match="no class '40' to keep; give one of corn"):
+        cropcube.predict(model, image, map, mask=mask, mask_keep=40)
+    inside = np.roll(FIELD, 5, axis=1)
+    cropcube.predict(model, image, map, mask=picture(tmp_path / "a.jpg", inside * np.uint8(255)))
+    assert_array_equal(read(map), np.where(inside, unmasked, 2))
 
 
 def test_a_folder_of_pictures_gives_a_folder_of_maps(crops, tmp_path):

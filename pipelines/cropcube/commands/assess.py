@@ -12,7 +12,7 @@ from cropcube.commands.options import class_scheme, path_list
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.datasets import rasters_in
-from cropcube.reading.field_options import is_field_data
+from cropcube.reading.field_options import VECTORS, FieldOptions, is_field_data
 from cropcube.results.maps import MapResult
 from cropcube.space.area import Area
 from cropcube.tables.units import unit_named
@@ -50,7 +50,8 @@ def assess(
     if is_raster:
         result = _against_raster(opened, area, source, classes)
     else:
-        result = against_file(opened, area, source, year, encoding, field, classes)
+        outlined = _against_outlines(opened, area, source, year, encoding, field)
+        result = outlined or against_file(opened, area, source, year, encoding, field, classes)
     if result.accuracy is None and result.reference != "sample":
         raise InputError(f"there is nothing to assess in {source}: {result.note}")
     result = replace(result, unit=unit, tables=[str(table)] if table else [])
@@ -82,6 +83,25 @@ def against_file(
     return measuring.against_field_data(
         map, area, data, str(design) if design else None, thread_pool
     )
+
+
+def _against_outlines(
+    map: ClassMap, area: Area, path: Path, year: int | None, encoding: str, field: ReferenceOptions
+) -> MapResult | None:
+    """None unless the file holds what training takes for outlines, which label the whole map."""
+    from cropcube.reading.labels import Labels
+
+    is_vector = path.suffix.lower() in (*VECTORS, ".parquet")
+    if not (is_vector and len(map.names) == 2 and map.grid.crs) or field.get("design"):
+        return None
+    given = field.get("label"), field.get("datum"), field.get("crs"), field.get("layer")
+    options = FieldOptions(*given, encoding)
+    labels = Labels.from_files([str(path)], map.grid, map.tags.classes, None, options, year)
+    if not any(file.fields and file.fields.outlined for file in labels.files):
+        return None
+    result = measuring.against_raster(map, area, labels, thread_pool)
+    note = f"all ground outside the outlines of {path.name} counts as '{map.names[1]}'"
+    return replace(result, notes=[*result.notes, note])
 
 
 def _against_raster(map: ClassMap, area: Area, source: Path, classes: Classes) -> MapResult:

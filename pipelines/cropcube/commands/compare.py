@@ -10,13 +10,14 @@ import numpy as np
 
 from cropcube.commands.options import Paths, class_scheme, path_list
 from cropcube.commands.pairing import pairs_of
-from cropcube.commands.train_rasters import raster_sources
+from cropcube.commands.train_rasters import check_scales, raster_sources
 from cropcube.errors import InputError, as_input_error
 from cropcube.learning.seen import trained_on
 from cropcube.learning.sources import Source
 from cropcube.learning.training import RasterTraining
 from cropcube.progress import say
 from cropcube.reading.field_options import FieldOptions
+from cropcube.reading.images import RasterImage
 from cropcube.results.models import Compared, CompareResult
 from cropcube.space.windows import Window
 from cropcube.steps.mapping import with_context
@@ -70,6 +71,8 @@ def compare(
         tested = sources(test_images, test_labels, "test") if test_images or test_labels else []
         if tested and tested[0].image.inputs != learnt[0].image.inputs:
             raise InputError("the test images have other bands than the training images")
+        shown = [source.image for source in (*learnt[:1], *tested)]
+        check_scales([image for image in shown if isinstance(image, RasterImage)], None)
         for name, settings in zip(names, wanted, strict=True):
             if not (pretrained and _has_weights(name)):
                 settings = replace(settings, weights=RANDOM)

@@ -9,6 +9,7 @@ from cropcube.reading.datasets import images_in
 
 # Words by which an image's file name commonly differs from its labels'.
 _ROLE = re.compile(r"(^|[_. -])(sr|sat|rgb|images?|img|merged|cdl|gt|labels?|masks?)(?=$|[_. -])")
+_LABELS = re.compile(r"cdl|label|mask|(^|[_. -])gt($|[_. -])")  # among images in one folder
 
 
 def pairs_of(images: list[Path], labels: list[Path]) -> Iterator[tuple[Path, Path]]:
@@ -26,7 +27,7 @@ def pairs_of(images: list[Path], labels: list[Path]) -> Iterator[tuple[Path, Pat
             if label not in partners:
                 if file != label or not image.is_dir():
                     yield file, label
-            elif image != label or not re.search(r"cdl|label|mask", file.stem.lower()):
+            elif image != label or not _LABELS.search(file.stem.lower()):
                 yield file, _partner(file, label, partners[label])
 
 

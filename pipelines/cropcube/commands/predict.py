@@ -58,9 +58,8 @@ def predict(
     """
     folder, source, target = path_list([model, image, output])
     targets = {"class": target} | ({"confidence": path_list(confidence)[0]} if confidence else {})
-    read = {path.resolve() for path in path_list([source, mask or source])}
-    if len({path.resolve() for path in targets.values()} - read) < len(targets):
-        raise InputError("the input and each output must be different files")
+    read = path_list([source, mask or source])
+    _check_distinct(read, list(targets.values()))
     loaded = Model.load(folder)
     if is_table(source):
         from cropcube.commands.predict_samples import check_table_target, predict_table
@@ -74,7 +73,9 @@ def predict(
         )
         return predict_table(loaded, samples, target, align)
     jobs = _in_folder(source, targets) if source.is_dir() else {source: targets}
-    _check_targets([path for paths in jobs.values() for path in paths.values()], overwrite)
+    written = [path for paths in jobs.values() for path in paths.values()]
+    _check_distinct([*read, *jobs], written)
+    _check_targets(written, overwrite)
     spec, keep = loaded.spec, [mask_keep] if isinstance(mask_keep, int | str) else mask_keep
     if keep and not mask:
         raise InputError("--mask-keep needs a --mask")
@@ -121,6 +122,16 @@ def _in_folder(source: Path, folders: dict[str, Path]) -> dict[Path, dict[str, P
         path: {variable: folder / f"{path.stem}.tif" for variable, folder in folders.items()}
         for path in images.values()
     }
+
+
+def _check_distinct(read: list[Path], written: list[Path]) -> None:
+    taken = {path.resolve() for path in read}
+    for path in written:
+        if path.resolve() in taken:
+            raise InputError(
+                f"the inputs and each output must be different files, but {path} is used twice"
+            )
+        taken.add(path.resolve())
 
 
 def _check_targets(targets: list[Path], overwrite: bool) -> None:

@@ -42,17 +42,18 @@ def raster_sources(
             raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
         opened.append(image.retiled(work / f"{number}.tif"))
         sources += sources_of(opened[-1], found, Area.of_grid(image.grid), year, image.identity)
-    _check_scales(opened, base.normalisation if base else None)
+    check_scales(opened, base.normalisation if base else None)
     return sources
 
 
-def _check_scales(images: Sequence[RasterImage], learnt: Normalisation | None) -> None:
+def check_scales(images: Sequence[RasterImage], learnt: Normalisation | None) -> None:
     """Images that were saved in different ways must be on one scale, and on the model's."""
-    kinds = {image.scaling: image for image in images}
+    kinds = {image.scaling: image for image in sorted(images, key=lambda i: not i.is_photo)}
+    has_photo = any(image.is_photo for image in images)  # whose scale is certain, so they lead
     for image in kinds.values() if learnt or len(kinds) > 1 else ():
         found = probe(image)
         if learnt:
             with as_input_error(f"the images are not all on one scale: in {image.files[0]}, "):
-                check_scale(found, learnt, guessed=False)
+                check_scale(found, learnt, guessed=has_photo and image.guessed)
         elif len(observed(found)):
             learnt = Normalisation.of(found)

@@ -57,5 +57,6 @@ def check_scale(series: NDArray[np.float32], learnt: Normalisation, *, guessed: 
         raise InputError(
             f"its reflectance reads as about {np.median(found):.3g} where the model's data have "
             f"about {mean.mean():.3g}; give --scale and --offset to say how the values are stored "
-            "(0.0000275 and -0.2 for raw Landsat Collection 2, 0.0001 and 0 for x 10,000)"
+            "(0.0000275 and -0.2 for raw Landsat Collection 2, 0.0001 and 0 for x 10,000; "
+            "for a photo, 0.00392 and 0 if white is 255, 0.00001526 and 0 if it is 65,535)"
         )

@@ -203,6 +203,10 @@ def _mark_fill(values: NDArray[Any]) -> float | None:
     kind = values.dtype.kind
     nodata = np.nan if kind == "f" else _FILL if kind == "i" else 65535
     fill = values <= _FILL
+    if values.dtype == np.uint16 and values.shape[:2] in ((1, 3), (1, 4)):
+        # In a 16-bit photo, a band that alone is at its limit is bright, not missing.
+        is_full = values == nodata
+        values -= is_full & ~is_full.all(axis=1, keepdims=True)
     if values.shape[1] > 1:
         fill |= ~values.any(axis=1, keepdims=True)
     np.copyto(values, nodata, where=fill)

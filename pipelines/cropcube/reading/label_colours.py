@@ -11,6 +11,8 @@ from cropcube.space.windows import Window
 from cropcube_models.classes import COLOURED, ClassScheme, colour_code, colour_of
 
 _OWN = "--classes gid, or your own colours, as in cropland=#00ff00,other=#ff0000+#0000ff"
+# JPEG moves a level by over _BLUR only at edges, which are under this share of any but a sliver.
+_BLUR, _EDGES, _LEAST_SIDE = 64, 0.2, 32
 
 
 def is_picture(dataset: rasterio.DatasetReader) -> bool:
@@ -28,9 +30,12 @@ def read_codes(
     if dataset.driver == "JPEG":
         return _nearest(values, scheme, href)
     codes: NDArray[Any] = colour_code(*values) if is_rgb else values[0]
-    if is_coloured and not is_rgb and dataset.colorinterp[0].name == "palette":
-        palette = np.array([colour[:3] for colour in dataset.colormap(1).values()])
-        codes = colour_code(*palette.T)[codes]
+    if not is_rgb and dataset.colorinterp[0].name == "palette":
+        palette = colour_code(*np.array([each[:3] for each in dataset.colormap(1).values()]).T)
+        # A paint program numbers its colours as it likes, so black may come second.
+        is_drawn = scheme.name == "binary" and dataset.driver in ("PNG", "BMP")
+        if is_coloured or (is_drawn and (palette[:2] == 0).tolist() == [False, True]):
+            codes = palette[codes]
     if is_coloured and all(each.codes for each in scheme.classes):
         nodata = [] if is_rgb or dataset.nodata is None else [dataset.nodata]
         unknown = ~np.isin(codes, [*scheme.codes, *nodata])
@@ -55,7 +60,17 @@ def read_codes(
 def _nearest(values: NDArray[Any], scheme: ClassScheme, href: str) -> NDArray[Any]:
     """JPEG blurs every edge, so each pixel takes the nearest colour that means something."""
     if scheme.name == "binary":
-        return np.asarray(values.max(axis=0) >= 128, np.uint8)
+        is_target = values.max(axis=0) >= 128
+        colour = np.median(values[:, is_target], axis=1) if is_target.any() else np.zeros(1)
+        strays = (
+            np.abs(values - is_target * colour.astype(np.int16)[:, None, None]).max(axis=0) > _BLUR
+        )
+        if min(strays.shape) >= _LEAST_SIDE and strays.mean() > _EDGES:
+            raise InputError(
+                f"{href} is not black and one colour, as the class scheme 'binary' needs; check "
+                f"that it is the mask, or give {_OWN}"
+            )
+        return np.asarray(is_target, np.uint8)
     if not (scheme.is_coloured and all(each.codes for each in scheme.classes)):
         raise InputError(
             f"{href} is a JPEG, whose compression changes class codes; save the labels as PNG or "

@@ -62,10 +62,16 @@ def _other(names: Sequence[str]) -> int:
 
 def _scheme(path: Path, keep: Sequence[int | str]) -> ClassScheme:
     tags = read_map_header(path)[1]
+    with open_dataset(str(path)) as dataset:
+        if dataset.descriptions[0] == "confidence":
+            raise InputError(f"{path} holds confidence, not classes; give the map beside it")
+        if dataset.driver == "JPEG" and not keep:  # whose noise is no code
+            return SCHEMES["binary"]
     names = [name.casefold() for name in tags.classes.names] if tags else []
     codes = []
     for each in (str(each).strip().casefold() for each in keep):
-        if each not in names and not each.isdecimal():
+        is_code = each.isdecimal() and (not names or 1 <= int(each) <= len(names))
+        if each not in names and not is_code:
             known = f"one of {', '.join(names)}" if names else "its code"
             raise InputError(f"{path} has no class {each!r} to keep; give {known}")
         codes.append(names.index(each) + 1 if each in names else int(each))

@@ -22,9 +22,11 @@ def cell(value: object) -> str:
     return "n/a" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, is_tight: bool = False
+) -> None:
     listed = list(rows)
-    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=0 if is_tight else (0, 1))
     for column, header in enumerate(headers):
         is_text = any(isinstance(row[column], str) for row in listed)
         drawn.add_column(Text(header), justify="left" if is_text else "right", overflow="fold")

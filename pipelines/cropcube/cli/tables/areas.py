@@ -22,17 +22,18 @@ def accuracy_table(accuracy: Json) -> None:
     classes = accuracy["classes"]
     rows = zip(classes.items(), accuracy["confusion"], strict=True)
     table(
-        ["reference \\ map", *classes, "user's", "producer's", "F1"],
+        ["reference \\ map", *classes, "user's", "producer's", "F1", "IoU"],
         (
-            [name, *counts, _with_margin(s, "users"), _with_margin(s, "producers"), s["f1"]]
+            [name, *counts, *(_with_margin(s, key) for key in ("users", "producers", "f1", "iou"))]
             for (name, s), counts in rows
         ),
+        is_tight=True,  # or three classes would break their numbers at 80 columns
     )
 
 
 def _with_margin(figures: Json, key: str) -> str:
     margin = figures.get(f"{key}_margin")
-    return cell(figures[key]) + (f"±{cell(margin)}" if margin else "")
+    return cell(figures.get(key)) + (f"±{cell(margin)}" if margin else "")
 
 
 def _size(value: float | None, whole: float) -> float | None:

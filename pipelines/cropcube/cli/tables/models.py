@@ -10,7 +10,6 @@ from cropcube.results.models import (
     TableResult,
     TrainResult,
 )
-from cropcube_models.accuracy import Accuracy
 
 
 @show.register
@@ -18,9 +17,6 @@ def _train(result: TrainResult) -> None:
     if result.validation:
         say(f"Held-out blocks: {headline(result.validation)}")
         accuracy_table(result.validation)
-        ious = Accuracy.from_confusion(result.validation["confusion"], result.classes).iou
-        named = (f"{name} {iou:.3f}" for name, iou in zip(result.classes, ious, strict=True))
-        say(f"IoU:    {', '.join(named)}")
     say(f"Labels: {', '.join(f'{count:,} {name}' for name, count in result.pixels.items())}")
     say(f"Inputs: {result.periods} period(s) of {', '.join(result.bands)}")
     say(f"Model:  {result.model} ({result.arch}, {result.parameters:,} weights)")

@@ -91,14 +91,15 @@ def predict(
             limit = Mask.open(path_list(mask)[0], keep, grid) if mask else None
             raster = raster.retiled(own / "image.tif", probed=True)
             with as_input_error(f"{path}: "):
-                check_scale(probe(raster.select(order)), spec.normalisation, guessed=raster.guessed)
+                series = probe(raster.select(order))
+                check_scale(series, spec.normalisation, guessed=raster.guessed)
             moved = Alignment(own / SEASON, align, identity) if is_wanted(align, spec) else None
             tiles = plan_map(
                 own / "map.zarr", area, raster, loaded, precision, _TILE, lambda _: 0, moved, limit
             )
             made = paths["class"], paths.get("confidence"), shape_of(grid), spec.classes.names
             outputs.append(tiles)
-            results.append(PredictResult(*made, survey(tiles, area, spec, thread_pool)))
+            results.append(PredictResult(*made, survey(tiles, series, area, spec, thread_pool)))
             seen = trained_on(spec, grid, year, identity)
             tags.append(MapTags(spec.classes, apply(grid.affine, seen)))
         address = None if ray == "local" else ray

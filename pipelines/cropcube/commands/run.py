@@ -26,11 +26,11 @@ from cropcube.results.jobs import RunResult, StepResult
 from cropcube.results.maps import MapResult
 from cropcube.steps import assessing, finishing, modelling, outlining
 from cropcube.steps.checking import check
-from cropcube.steps.mapping import Model, survey
-from cropcube.steps.planning import JobPlan, plan_job
+from cropcube.steps.mapping import MapTask, Model, survey
+from cropcube.steps.planning import JobPlan, SitePlan, plan_job
 from cropcube.steps.publishing import CATALOG, check_shared, publish, withdraw
 from cropcube.steps.scenes import SceneList
-from cropcube.steps.tiled import StartPool, fill
+from cropcube.steps.tiled import StartPool, TiledOutput, fill
 from cropcube.store.files import replace_folder, scratch
 from cropcube.store.output import claim
 from cropcube_models.accuracy import Accuracy
@@ -150,14 +150,8 @@ def _maps(
 ) -> Iterator[tuple[StepResult, Path, MapResult]]:
     sites = plan.mapped_sites
     outputs = [site.plan_map(model, table) for site in sites]
-    for site, output in zip(sites, outputs, strict=True):
-        # A model from a user's rasters has learnt whatever scale they were taken to be on.
-        if model.spec.inputs.sensor is None and (pending := output.pending()):
-            found = probe(pending[0].image, site.unit.area.boundary)
-            with as_input_error(f"{site.unit.title}: "):
-                check_scale(found, model.spec.normalisation, guessed=False)
     surveys = [
-        survey(output, site.unit.area, model.spec, start_dask)
+        _survey(site, output, model, start_dask)
         for site, output in zip(sites, outputs, strict=True)
     ]
     with withdraw(plan, outputs):
@@ -166,6 +160,20 @@ def _maps(
         step = StepResult("map", site.unit.title, output.store.path, len(output.tasks), len(done))
         result = finishing.finish(site, output, model, start_dask, warnings)
         yield step, site.unit.folder, outlining.outlined(result, table, model.spec.arch)
+
+
+def _survey(
+    site: SitePlan, output: TiledOutput[MapTask], model: Model, start_dask: StartPool
+) -> list[str]:
+    pending = output.pending()
+    if not pending and (done := finishing.finished(site, output)):
+        return done.warnings
+    series = probe(output.tasks[0].image, site.unit.area.boundary)
+    # A model from a user's rasters has learnt whatever scale they were taken to be on.
+    if pending and model.spec.inputs.sensor is None:
+        with as_input_error(f"{site.unit.title}: "):
+            check_scale(series, model.spec.normalisation, guessed=False)
+    return survey(output, series, site.unit.area, model.spec, start_dask)
 
 
 def _pooled(maps: list[MapResult]) -> Json | None:

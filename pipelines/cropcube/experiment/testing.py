@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.engines.mapper import Mapper
-from cropcube.engines.runner import Failure, Pool, run_tasks
+from cropcube.engines.runner import Pool
 from cropcube.learning.seen import trained_on
 from cropcube.reading.images import Image
 from cropcube.reading.labels import Labels
@@ -18,7 +18,7 @@ from cropcube.space.masks import cut_into_tiles, mask_of, outline, polygons_of
 from cropcube.space.windows import Window
 from cropcube.steps.mapping import Model, with_context
 from cropcube.steps.planning import SitePlan
-from cropcube.steps.tiled import raise_failures
+from cropcube.steps.tiled import results_of
 from cropcube.store.files import replacing
 from cropcube_models.accuracy import confusion
 from cropcube_models.inputs import match_inputs
@@ -103,13 +103,10 @@ def test_site(site: SitePlan, labels: Labels, models: Sequence[Model], pool: Poo
             tasks.append(
                 _Task(tile, piece, site.image, near, list(zip(folders, here, strict=True)))
             )
-    total, failures = None, []
-    for _, result in run_tasks(pool, tasks, f"test {unit.title}"):
-        if isinstance(result, Failure):
-            failures.append(result)
-        elif result is not None:
+    total = None
+    for _, result in results_of(pool, tasks, f"test {unit.title}", "test"):
+        if result is not None:
             total = result.joined(total) if total else result
-    raise_failures(failures, len(tasks), "test")
     return total if total and len(total.keys) else None
 
 

@@ -11,7 +11,7 @@ from cropcube.space.masks import cut_into_tiles, mask_of, outline
 from cropcube.space.windows import Window
 from cropcube_models.spec import Normalisation
 
-_TILE, _PROBE, _PROBES, _EVERY = 1024, 64, 64, 4
+_TILE, _PROBE, _PROBES, _EVERY = 1024, 64, 64, 5
 
 
 def probe(image: Image, region: BaseGeometry | None = None) -> NDArray[np.float32]:
@@ -29,8 +29,7 @@ def probe(image: Image, region: BaseGeometry | None = None) -> NDArray[np.float3
         squares = [each for each in tile.tiles(_PROBE, shape) if inside[each.within(tile)].any()]
         for number in rng.permutation(len(squares))[:count]:
             rows, columns = np.nonzero(inside[squares[number].within(tile)])
-            kept = slice(None, None, _EVERY + 1)
-            found.append(image.read(squares[number]).series(rows[kept], columns[kept]))
+            found.append(image.read(squares[number]).series(rows[::_EVERY], columns[::_EVERY]))
     nothing = np.empty((0, len(image.inputs.periods), len(image.inputs.bands)), np.float32)
     return np.concatenate([nothing, *found])
 

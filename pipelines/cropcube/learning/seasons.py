@@ -9,14 +9,13 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from cropcube.engines.runner import Failure, run_tasks
 from cropcube.errors import InputError
 from cropcube.reading.images import Image
 from cropcube.space.area import Area
 from cropcube.space.grid import pixel_metres, shape_of
 from cropcube.space.masks import cut_into_tiles
 from cropcube.space.windows import Window
-from cropcube.steps.tiled import StartPool, raise_failures
+from cropcube.steps.tiled import StartPool, results_of
 from cropcube.store.files import read_record, write_json
 from cropcube_models.domain import changes_in
 from cropcube_models.pixels import Pixels
@@ -82,14 +81,9 @@ class Alignment:
             _CountTask(image, spec, cell) for cell in cut_into_tiles(area.covered, shape, _CELL)
         ]
         counts = np.zeros((*(-(-side // _CELL) for side in shape), 2, DAYS), np.float32)
-        failures = []
         with start_pool() as pool:
-            for task, result in run_tasks(pool, tasks, "season"):
-                if isinstance(result, Failure):
-                    failures.append(result)
-                else:
-                    counts[task.cell.top // _CELL, task.cell.left // _CELL] = result
-        raise_failures(failures, len(tasks), "season")
+            for task, result in results_of(pool, tasks, "season", "season"):
+                counts[task.cell.top // _CELL, task.cell.left // _CELL] = result
         whole, cells = counts.sum(axis=(0, 1), dtype=float), None
         if Season.of(whole):
             sigma = _SMOOTHING / (_CELL * (pixel_metres(area.grid) if area.grid.crs else 30))

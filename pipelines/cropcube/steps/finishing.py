@@ -10,6 +10,7 @@ from cropcube.space.grid import apply
 from cropcube.steps import assessing
 from cropcube.steps.labels import why_no_labels
 from cropcube.steps.mapping import MapTask, Model
+from cropcube.steps.modelling import labels_for
 from cropcube.steps.planning import SitePlan
 from cropcube.steps.tiled import StartPool, TiledOutput
 from cropcube.store.cog import MapTags, write_cog
@@ -49,12 +50,10 @@ def finish(
         write_bytes(unit.folder / THUMBNAIL, png(map_picture(unit.folder / MAP)))
         write_json(unit.folder / _WRITTEN, {"fingerprint": _pictures(unit.folder, output)})
 
-    labels = site.labels if site.labels and site.labels.files else None
-    note = why_no_labels(unit) if labels is None else ""
-    if labels and unit.labels and "classes" not in unit.labels.model_fields_set:
-        labels = replace(labels, scheme=scheme)
-    if labels and labels.scheme.names != scheme.names:
-        labels, note = None, "the classes in [labels] are not the model's"
+    labels, note = labels_for(site, scheme), ""
+    if labels is None:
+        has_some = site.labels and site.labels.files
+        note = "the classes in [labels] are not the model's" if has_some else why_no_labels(unit)
     result = replace(assessing.assess_map(unit, labels, note, start_pool), warnings=warnings)
     if labels and labels.field_ground is not None and result.reference == "raster":
         result = replace(result, reference="field data")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.engines.mapper import Mapper
-from cropcube.learning.probing import probe
 from cropcube.learning.seasons import NO_SEASON, Alignment
 from cropcube.reading.images import Image, RasterImage
 from cropcube.space.area import Area
@@ -122,14 +122,17 @@ def plan_map(
 
 
 def survey(
-    output: TiledOutput[MapTask], area: Area, spec: ModelSpec, start_pool: StartPool
+    output: TiledOutput[MapTask],
+    series: NDArray[np.float32],
+    area: Area,
+    spec: ModelSpec,
+    start_pool: StartPool,
 ) -> list[str]:
-    """Date the season if the map is to be aligned, and say why the map may be poor."""
+    """Date the season if the map is to be aligned, and say from a probe why it may be poor."""
     image, alignment = output.tasks[0].image, output.tasks[0].alignment
     is_aligned = alignment is not None and alignment.measure(image, area, spec, start_pool)
     warnings = [NO_SEASON] if alignment and not is_aligned else []
     if spec.domain:
-        series = probe(image, area.boundary)
         if isinstance(image, RasterImage):  # what is empty there may lie outside its footprint
             series = series[np.isfinite(series).any(axis=(1, 2))]
         warnings += spec.domain.departures(series, spec.inputs, aligned=is_aligned)

@@ -1,10 +1,10 @@
 """What the steps that fill a store tile by tile share: resume, failures and the final swap."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cropcube.engines.runner import Failure, Pool, run_tasks
 from cropcube.errors import CropcubeError, InputError
@@ -27,6 +27,7 @@ class TileTask:
 
 
 Task = TypeVar("Task", bound=TileTask, covariant=True)
+Work = TypeVar("Work")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,19 @@ def fill(
             output.store.adopt(working)
     raise_failures([failure for _, failure in failures], sum(map(len, pending)), label)
     return [[results[id(task)] for task in tasks] for tasks in pending]
+
+
+def results_of(
+    pool: Pool, tasks: Sequence[Work], label: str, step: str
+) -> Iterator[tuple[Work, Any]]:
+    """Each task that succeeds, with its result. An error for the others follows the last."""
+    failures = []
+    for task, result in run_tasks(pool, tasks, label):
+        if isinstance(result, Failure):
+            failures.append(result)
+        else:
+            yield task, result
+    raise_failures(failures, len(tasks), step)
 
 
 def raise_failures(failures: Sequence[Failure], total: int, label: str) -> None:

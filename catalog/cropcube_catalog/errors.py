@@ -7,3 +7,7 @@ class CatalogError(Exception):
 
 class AssetError(CatalogError):
     """The bytes of a file could not be fetched."""
+
+
+class UnavailableError(AssetError):
+    """A server or the network failed, and may not on another try."""

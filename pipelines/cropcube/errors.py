@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cropcube_catalog.errors import CatalogError
+from cropcube_catalog.errors import CatalogError, UnavailableError
 from cropcube_models.errors import ModelError
 
 
@@ -23,5 +23,7 @@ def as_input_error(prefix: str = "") -> Iterator[None]:
     """
     try:
         yield
+    except UnavailableError as error:
+        raise CropcubeError(f"{prefix}{error}") from None
     except (CatalogError, ModelError, InputError) as error:
         raise InputError(f"{prefix}{error}") from None

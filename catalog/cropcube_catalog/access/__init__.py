@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cropcube_catalog import traffic
 from cropcube_catalog.access import local
 from cropcube_catalog.errors import AssetError, CatalogError
 from cropcube_catalog.hrefs import is_url, is_web, plain, unsigned
@@ -51,6 +52,7 @@ class Access:
                     f"{unsigned(href)} ends before byte {end}; it is truncated, so replace it or "
                     "exclude its scene."
                 )
+        traffic.add(read=sum(map(len, parts)))
         starts = [start for start, _ in spans]
         within = (max(bisect_right(starts, start) - 1, 0) for start, _ in ranges)
         return [
@@ -61,12 +63,16 @@ class Access:
     def head(self, href: str, n: int) -> tuple[bytes, int]:
         """The first ``n`` bytes or fewer, and the file's size, in one request."""
         href = plain(href)
-        return self._remote(href).head(n) if is_url(href) else local.head(href, n)
+        first, size = self._remote(href).head(n) if is_url(href) else local.head(href, n)
+        traffic.add(read=len(first))
+        return first, size
 
     def read(self, href: str) -> bytes:
         """The whole file."""
         href = plain(href)
-        return self._remote(href).read() if is_url(href) else local.read(href)
+        content = self._remote(href).read() if is_url(href) else local.read(href)
+        traffic.add(read=len(content))
+        return content
 
     def read_json(self, href: str) -> Json:
         """A STAC document. Raises CatalogError."""

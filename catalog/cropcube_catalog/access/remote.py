@@ -15,7 +15,7 @@ from obstore.exceptions import BaseError
 
 from cropcube_catalog.access import retries, signatures, tokens
 from cropcube_catalog.access.stores import Store, advice_on_refusal, locate
-from cropcube_catalog.errors import AssetError
+from cropcube_catalog.errors import AssetError, UnavailableError
 from cropcube_catalog.hrefs import is_web, unsigned, without_secrets
 
 T = TypeVar("T")
@@ -136,7 +136,8 @@ class RemoteFile:
             fix = "check the network, and the storage's account, region and endpoint"
         else:
             fix = "check the network, or try again later"
-        return AssetError(f"{opening}; {fix}.")
+        may_pass = failure.status is None or retries.is_passing(failure.status)
+        return (UnavailableError if may_pass else AssetError)(f"{opening}; {fix}.")
 
 
 def _get_spans(spans: Sequence[tuple[int, int]], store: Store, path: str) -> list[memoryview]:

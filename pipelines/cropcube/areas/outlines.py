@@ -17,7 +17,7 @@ from cropcube.errors import InputError
 from cropcube.space import grid as grids
 from cropcube.space.ground import Ground
 from cropcube.space.windows import Window
-from cropcube.store.files import scratch
+from cropcube_catalog.paths import scratch
 
 SUFFIXES = (".gpkg", ".parquet")
 MOST_CORNERS = 50_000_000  # each takes about 150 bytes on the way to a file

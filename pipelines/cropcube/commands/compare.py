@@ -21,7 +21,7 @@ from cropcube.reading.images import RasterImage
 from cropcube.results.models import Compared, CompareResult
 from cropcube.space.windows import Window
 from cropcube.steps.mapping import with_context
-from cropcube.store.files import scratch
+from cropcube_catalog.paths import scratch
 from cropcube_models.accuracy import Accuracy, confusion
 from cropcube_models.errors import ModelError
 from cropcube_models.inference.engine import Predictor

@@ -17,7 +17,7 @@ from cropcube.space.windows import Window
 from cropcube.steps.assessing import SAMPLE
 from cropcube.steps.planning import plan_job
 from cropcube.steps.scenes import SceneList
-from cropcube.store.files import replace_folder, scratch, write_bytes
+from cropcube_catalog.paths import replace_folder, scratch, write_bytes
 
 
 @as_input_error()

@@ -7,9 +7,9 @@ import orjson
 from cropcube.commands.search import checked_index
 from cropcube.errors import InputError, as_input_error
 from cropcube.results.catalog import ExportResult
-from cropcube.store.files import replacing, write_bytes
 from cropcube_catalog.index.export import pgstac_collections, pgstac_items
 from cropcube_catalog.index.root import Root
+from cropcube_catalog.paths import replacing, write_bytes
 
 
 @as_input_error()

@@ -22,7 +22,7 @@ from cropcube.steps.mapping import Model, plan_map, survey
 from cropcube.steps.masking import Mask
 from cropcube.steps.tiled import fill
 from cropcube.store.cog import MapTags, read_map_header, write_cog
-from cropcube.store.files import scratch
+from cropcube_catalog.paths import scratch
 from cropcube_models.inputs import match_inputs
 
 _TILE = 1024

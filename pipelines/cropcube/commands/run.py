@@ -31,8 +31,8 @@ from cropcube.steps.planning import JobPlan, SitePlan, plan_job
 from cropcube.steps.publishing import CATALOG, check_shared, publish, withdraw
 from cropcube.steps.scenes import SceneList
 from cropcube.steps.tiled import StartPool, TiledOutput, fill
-from cropcube.store.files import replace_folder, scratch
 from cropcube.store.output import claim
+from cropcube_catalog.paths import replace_folder, scratch
 from cropcube_models.accuracy import Accuracy
 from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE
 

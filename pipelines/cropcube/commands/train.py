@@ -11,7 +11,7 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.learning.training import RasterTraining, Training
 from cropcube.reading.field_options import FieldOptions
 from cropcube.results.models import TrainResult
-from cropcube.store.files import scratch
+from cropcube_catalog.paths import scratch
 from cropcube_models.spec import read_spec
 from cropcube_models.training.settings import TrainSettings
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from cropcube.engines.ray import connected
 from cropcube.errors import CropcubeError, InputError, as_input_error
-from cropcube.store.files import scratch, write_bytes, write_json
+from cropcube.store.files import write_json
+from cropcube_catalog.paths import scratch, write_bytes
 
 Progress = Callable[[int, int, float], None]
 Work = Callable[[Progress, bool], None]

@@ -19,7 +19,7 @@ from cropcube.space.windows import Window
 from cropcube.steps.mapping import Model, with_context
 from cropcube.steps.planning import SitePlan
 from cropcube.steps.tiled import results_of
-from cropcube.store.files import replacing
+from cropcube_catalog.paths import replacing
 from cropcube_models.accuracy import confusion
 from cropcube_models.inputs import match_inputs
 

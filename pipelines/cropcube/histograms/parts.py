@@ -13,7 +13,7 @@ from cropcube.errors import InputError
 from cropcube.histograms.bins import Counts
 from cropcube.histograms.masks import STATES
 from cropcube.space.windows import Window
-from cropcube.store.files import replacing, write_bytes
+from cropcube_catalog.paths import replacing, write_bytes
 
 FOLDER = "histogram-counts"
 _BLOSC = Blosc("lz4", 5, Blosc.BITSHUFFLE)

@@ -19,8 +19,9 @@ from cropcube.histograms.plan import HistogramPlan
 from cropcube.histograms.season import step_days
 from cropcube.reading.datasets import open_dataset
 from cropcube.results.histograms import HistogramResult
-from cropcube.store.files import fingerprint, read_record, replace_folder, scratch, write_json
+from cropcube.store.files import fingerprint, read_record, write_json
 from cropcube_catalog.hrefs import is_url
+from cropcube_catalog.paths import replace_folder, scratch
 
 FORMAT_VERSION = 1
 SUMMARY = "histograms.json"

@@ -14,7 +14,8 @@ from cropcube.learning.seen import overlap, seen_in
 from cropcube.learning.sources import Source
 from cropcube.progress import say, track
 from cropcube.results import Json
-from cropcube.store.files import digest, fingerprint, replace_folder, stamp
+from cropcube.store.files import digest, fingerprint, stamp
+from cropcube_catalog.paths import replace_folder
 from cropcube_models.classes import ClassScheme
 from cropcube_models.errors import ModelError
 from cropcube_models.inputs import Inputs

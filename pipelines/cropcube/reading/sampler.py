@@ -19,7 +19,7 @@ from cropcube.reading.kernels import Keys, Runs
 from cropcube.reading.keys import key_rule
 from cropcube.reading.lattice import IndexMap
 from cropcube.space.windows import Window
-from cropcube.store.files import stamp
+from cropcube.store.files import disk_stamp
 from cropcube_catalog.access import Access
 from cropcube_catalog.hrefs import is_url
 from cropcube_catalog.products.profile import Product
@@ -170,7 +170,7 @@ class Sampler:
         href = scene.assets[name].href
         with naming(scene, name):
             band = self.product.bands.get(name)
-            raster = open_raster(href, self.access, stamp(href), band.index if band else None)
+            raster = open_raster(href, self.access, disk_stamp(href), band.index if band else None)
             if raster.dtype.kind not in "iu" or raster.dtype.itemsize > 2:
                 raise InputError(f"{href} holds {raster.dtype}, not 8 or 16-bit integers")
         return raster

@@ -9,7 +9,7 @@ import jinja2
 from cropcube.report.pictures import png, trimmed
 from cropcube.results.jobs import RunResult
 from cropcube.results.maps import NO_DATA, in_unit
-from cropcube.store.files import write_bytes
+from cropcube_catalog.paths import write_bytes
 from cropcube_catalog.publish.catalog import Catalog
 from cropcube_models.spec import ModelSpec
 

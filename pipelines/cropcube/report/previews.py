@@ -25,8 +25,9 @@ from cropcube.space.grid import crs_of, shape_of
 from cropcube.space.masks import mask_of
 from cropcube.space.windows import Window
 from cropcube.steps.tiled import TiledOutput, TileTask
-from cropcube.store.files import fingerprint, read_record, replacing, write_bytes, write_json
+from cropcube.store.files import fingerprint, read_record, write_json
 from cropcube.store.layout import Layout
+from cropcube_catalog.paths import replacing, write_bytes
 
 FOLDER = "previews"
 OUTSIDE = 2**16 - 1  # the clear count where there is no ground to count

@@ -10,7 +10,7 @@ from cropcube.spectra.reading.sources import Source, read
 from cropcube.spectra.reading.units import level
 from cropcube.spectra.results import Candidate, Trained
 from cropcube.spectra.scoring import accuracy_of
-from cropcube.store.files import replace_folder, scratch
+from cropcube_catalog.paths import replace_folder, scratch
 from cropcube_models.spectra.axis import Ranges
 from cropcube_models.spectra.model import Envelope, SpectraModel
 from cropcube_models.spectra.search import Search, Trial

@@ -14,7 +14,8 @@ from cropcube.steps.modelling import labels_for
 from cropcube.steps.planning import SitePlan
 from cropcube.steps.tiled import StartPool, TiledOutput
 from cropcube.store.cog import MapTags, write_cog
-from cropcube.store.files import fingerprint, read_record, stamp, write_bytes, write_json
+from cropcube.store.files import fingerprint, read_record, stamp, write_json
+from cropcube_catalog.paths import write_bytes
 
 MAP, CONFIDENCE, THUMBNAIL, SUMMARY = assessing.MAP, "confidence.tif", "map.png", "map.json"
 FILES = (MAP, CONFIDENCE, THUMBNAIL, SUMMARY, *assessing.AREAS)

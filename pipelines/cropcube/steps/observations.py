@@ -15,7 +15,7 @@ from cropcube.reading.sampler import passes_of
 from cropcube.space.windows import Window
 from cropcube.steps.scenes import scenes_by_tile
 from cropcube.steps.tiled import TiledOutput, TileTask
-from cropcube.store.files import stamp
+from cropcube.store.files import disk_stamp
 from cropcube.store.tiles import TileStore
 from cropcube_catalog.products.profile import Product
 from cropcube_catalog.scenes import Scene
@@ -40,7 +40,7 @@ class FromScenes:
         marks = {
             scene.id: (
                 (scene.id, scene.day, scene.overpass, scene.rank),
-                [(name, stamp(a.href), a.shift) for name, a in sorted(scene.assets.items())],
+                [(name, disk_stamp(a.href), a.shift) for name, a in sorted(scene.assets.items())],
             )
             for scene in self.scenes
         }

@@ -13,8 +13,8 @@ from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan
 from cropcube.steps.stac_items import items_of
 from cropcube.steps.tiled import TiledOutput, TileTask
-from cropcube.store.files import write_bytes
 from cropcube_catalog.index.files import INDEX, publish_index
+from cropcube_catalog.paths import write_bytes
 from cropcube_catalog.publish.catalog import Catalog, local_assets
 from cropcube_catalog.publish.items import with_files, with_thumbnail
 from cropcube_catalog.publish.sharing import check_writable, share

@@ -15,7 +15,7 @@ from shapely.geometry.base import BaseGeometry
 from cropcube.reading.datasets import gdal_settings, grid_of, open_dataset
 from cropcube.space.grid import crs_of, reproject
 from cropcube.space.windows import Window
-from cropcube.store.files import scratch
+from cropcube_catalog.paths import scratch
 from cropcube_models.classes import ClassScheme
 
 if TYPE_CHECKING:

@@ -1,14 +1,12 @@
-"""Whole-or-nothing writes, and fingerprints of inputs."""
+"""Fingerprints of inputs, and the small records that are kept under them."""
 
 import hashlib
 import json
-import shutil
-import tempfile
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
+
+from cropcube_catalog.paths import AnyPath, BucketPath, fetched, path_of, write_bytes
 
 
 def fingerprint(*parts: object) -> str:
@@ -17,13 +15,24 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
-def digest(path: Path) -> str:
-    with path.open("rb") as file:
+def digest(path: AnyPath) -> str:
+    with fetched(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def stamp(href: str) -> tuple[str, int, int]:
-    """An href with, for a local file, its size and time: what tells that it has changed."""
+def stamp(location: str | AnyPath) -> tuple[str, int, int]:
+    """A location with its file's size and version: what tells that it has changed.
+
+    Both are -1 for a file that is absent or on the web.
+    """
+    if not isinstance(path := path_of(location), BucketPath):
+        return disk_stamp(str(location))
+    found = path.head()
+    return (str(path), found[0], zlib.crc32(found[1].encode())) if found else (str(path), -1, -1)
+
+
+def disk_stamp(href: str) -> tuple[str, int, int]:
+    """The same with no request, for scenes: an archive gives a reprocessed one a new href."""
     try:
         status = Path(href).stat()
     except OSError:
@@ -31,50 +40,14 @@ def stamp(href: str) -> tuple[str, int, int]:
     return href, status.st_size, status.st_mtime_ns
 
 
-@contextmanager
-def scratch(beside: Path) -> Iterator[Path]:
-    """A temporary folder on the same disk as `beside`, so that a rename out of it is atomic."""
-    beside.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=beside.parent, prefix=".cropcube-") as folder:
-        yield Path(folder)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears at `path` once it is closed without an error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_bytes(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)
-
-
-def write_json(path: Path, value: object) -> None:
+def write_json(path: AnyPath, value: object) -> None:
     write_bytes(path, json.dumps(value, ensure_ascii=False, indent=1).encode())
 
 
-def read_record(path: Path, expected: str) -> dict[str, Any] | None:
+def read_record(path: AnyPath, expected: str) -> dict[str, Any] | None:
     """A JSON record, if it exists and was made from the inputs with the `expected` fingerprint."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
     return record if record.get("fingerprint") == expected else None
-
-
-def replace_folder(new: Path, target: Path) -> None:
-    """Put a finished folder in the place of `target`, which is deleted only afterwards."""
-    old = target.with_name(f".{target.name}.old")
-    shutil.rmtree(old, ignore_errors=True)
-    if target.exists():
-        target.rename(old)
-    new.rename(target)
-    shutil.rmtree(old, ignore_errors=True)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cropcube.errors import InputError
-from cropcube.store.files import replacing
+from cropcube_catalog.paths import replacing
 
 # With no `crs`, GeoParquet means longitude and latitude on WGS 84.
 _GEO = {

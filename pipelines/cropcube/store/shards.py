@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from cropcube.errors import InputError
 from cropcube.space.windows import Window
-from cropcube.store.files import replacing
 from cropcube.store.layout import CODEC, Layout
+from cropcube_catalog.paths import replacing
 
 _BLOSC = Blosc(CODEC["cname"], CODEC["clevel"], Blosc.BITSHUFFLE)
 _ABSENT = 2**64 - 1

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from cropcube.errors import InputError
 from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window
-from cropcube.store.files import replace_folder, scratch, write_bytes
 from cropcube.store.layout import FORMAT_VERSION, Layout, create_store
 from cropcube.store.shards import read_shard, write_shard
+from cropcube_catalog.paths import replace_folder, scratch, write_bytes
 
 _FAILED = "failed"
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cropcube.errors import InputError
-from cropcube.store.files import replacing
+from cropcube_catalog.paths import replacing
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _SHEET_ROWS, _SHEET_COLUMNS = 2**20 - 1, 2**14

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cropcube.errors import InputError
-from cropcube.store.files import scratch, write_json
+from cropcube.store.files import write_json
 from cropcube.tables.write import write_table
 from cropcube.yields.forecasts import forecast_frame, write_with_outlines
 from cropcube.yields.inputs import Inputs
 from cropcube.yields.results import YieldEvaluation
 from cropcube.yields.trials import Trials
+from cropcube_catalog.paths import scratch
 
 _MARKER = "yield-results.json"
 _TABLES = {

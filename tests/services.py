@@ -110,13 +110,22 @@ def pgstac(export, dsn):
 
 
 @contextmanager
-def s3(folder):
-    """The environment that reaches a SeaweedFS server, which makes buckets on first use."""
+def s3(folder, **others):
+    """The environment that reaches a SeaweedFS server, which makes buckets on first use.
+
+    `others` are the secrets of more keys, which may use buckets but not make them.
+    """
     weed, ports = program("weed"), iter(free_ports(8))
     key, secret = "test", os.urandom(8).hex()
-    identity = {"name": key, "credentials": [{"accessKey": key, "secretKey": secret}]}
-    identity["actions"] = ["Admin", "Read", "Write", "List"]
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    identities = [
+        {
+            "name": name,
+            "credentials": [{"accessKey": name, "secretKey": password}],
+            "actions": ["Read", "Write", "List"] + ["Admin"] * (name == key),
+        }
+        for name, password in {key: secret, **others}.items()
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     command = [weed, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
     command += [f"-s3.config={folder / 's3.json'}", "-master.telemetry=false", "-s3.port.iceberg=0"]
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=40", "-volume.minFreeSpace=10MiB"]

@@ -6,7 +6,7 @@ The functions load on first use, so importing cropcube costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cropcube.errors import CropcubeError, InputError
+from cropcube.errors import CropcubeError, InputError, PartlyFailedError
 
 if TYPE_CHECKING:
     from cropcube.commands.area import area
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CropcubeError",
     "InputError",
+    "PartlyFailedError",
     "area",
     "assess",
     "compare",

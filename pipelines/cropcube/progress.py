@@ -1,27 +1,56 @@
-"""Progress, which always goes to standard error."""
+"""Progress, which always goes to standard error: for people, or as a JSON object to a line."""
 
+import json
+import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from rich import progress
 from rich.console import Console
 
 _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _LOG_SECONDS = 15
+_as_json = False
 
 Update = Callable[[int, int, str], None]
 
 
-def say(message: str) -> None:
-    _console.print(message)
+def log_as_json() -> None:
+    """From now on, and the libraries' logs and warnings too."""
+    global _as_json
+    _as_json = True
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            log(self.format(record), level=record.levelname.lower(), logger=record.name)
+
+    logging.basicConfig(handlers=[Handler(logging.WARNING)], format="%(message)s", force=True)
+    logging.captureWarnings(True)
+
+
+def log(message: str, level: str = "info", **fields: object) -> None:
+    """A line that only the JSON log has."""
+    if _as_json:
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        line = {"time": now, "level": level, "message": message, **fields}
+        sys.stderr.write(json.dumps(line, ensure_ascii=False, default=str) + "\n")
+
+
+def say(message: str, level: str = "info", **fields: object) -> None:
+    if _as_json:
+        log(message, level, **fields)
+    else:
+        _console.print(message)
 
 
 @contextmanager
 def track(label: str) -> Iterator[Update]:
     """Yield `update(done, total, note)`: a bar on a terminal, an occasional line elsewhere."""
     started = last_line = time.monotonic()
-    state = ""
+    state, has_bar = "", _console.is_terminal and not _as_json
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -35,16 +64,18 @@ def track(label: str) -> Iterator[Update]:
     def update(done: int, total: int, note: str) -> None:
         nonlocal last_line, state
         state = f"{label}: {done}/{total} {note}".rstrip()
-        bar.update(task, description=state, completed=done, total=total)
-        if not _console.is_terminal and time.monotonic() - last_line > _LOG_SECONDS:
+        if has_bar:
+            bar.update(task, description=state, completed=done, total=total)
+        elif time.monotonic() - last_line > _LOG_SECONDS:
             last_line = time.monotonic()
-            say(state)
+            say(state, task=label, done=done, total=total)
 
-    if _console.is_terminal:
+    if has_bar:
         bar.start()
     try:
         yield update
     finally:
-        if _console.is_terminal:
+        if has_bar:
             bar.stop()
-    say(f"{state or label} in {time.monotonic() - started:.1f} s")
+    seconds = round(time.monotonic() - started, 1)
+    say(f"{state or label} in {seconds} s", task=label, seconds=seconds)

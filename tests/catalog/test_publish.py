@@ -13,7 +13,7 @@ from shapely.geometry import box, mapping
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.products import product_named
 from cropcube_catalog.publish.catalog import Catalog, item_path
-from cropcube_catalog.publish.disk import Disk
+from cropcube_catalog.publish.folder import Folder
 from cropcube_catalog.publish.items import Link
 from cropcube_catalog.publish.models import model_item
 from cropcube_catalog.publish.rasters import Place, map_item, stack_item
@@ -49,7 +49,7 @@ def results(place=PLACE, name="iowa-2020"):
 def written(items):
     files = {}
 
-    class Recording(Disk):
+    class Recording(Folder):
         def write(self, path, content):
             files[path] = content
             super().write(path, content)

@@ -15,6 +15,7 @@ from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import is_url, is_web
 from cropcube_catalog.index.root import Root
 from cropcube_catalog.index.sweep import FEWEST_FILES, UNKNOWN, Sweep, manifest
+from cropcube_catalog.paths import write_bytes
 
 if TYPE_CHECKING:
     from cropcube_catalog.index.table import Index
@@ -62,10 +63,8 @@ def _with_manifest(index: "Index") -> "Index":
 
 
 def _keep(path: Path, content: bytes) -> None:
-    from cropcube_catalog.publish.disk import Disk
-
-    with suppress(CatalogError):  # with no cache, each search reads the catalog again
-        Disk(str(path.parent)).write(path.name, content)
+    with suppress(OSError):  # with no cache, each search reads the catalog again
+        write_bytes(path, content)
 
 
 def publish_index(catalog: "Catalog", root: Root | None = None, *, anew: bool = False) -> "Index":

@@ -15,6 +15,7 @@ from cropcube_catalog.access import Access
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import is_url, is_web, plain, resolve, unsigned
 from cropcube_catalog.index.sweep import MISSING, UNKNOWN, stamps_in
+from cropcube_catalog.paths import BucketPath
 from cropcube_catalog.scenes import Json
 
 _TICK, _COARSE_TICK = 0.02, 2.0  # seconds between two times that a file system tells apart
@@ -99,15 +100,17 @@ class Root:
         return parsed(content)
 
     def _listed_stamps(self, paths: Sequence[str]) -> list[int]:
-        from cropcube_catalog.publish.bucket import Bucket
+        from cropcube_catalog.publish.folder import Folder
 
-        bucket, inside = Bucket(self.folder), list(filter(is_inside, paths))
-        versions: dict[str, str | None] = {}
-        if len(inside) <= _ASKED_SINGLY:
-            versions = {path: bucket.version(path) for path in inside}
-        else:
-            for top in {path.partition("/")[0] * ("/" in path) for path in inside}:
-                versions |= bucket.versions(top, deep=bool(top))
+        inside, versions = list(filter(is_inside, paths)), dict[str, str]()
+        with Folder(self.folder).at("") as bucket:
+            assert isinstance(bucket, BucketPath)
+            if len(inside) <= _ASKED_SINGLY:
+                versions = {path: found[1] for path in inside if (found := (bucket / path).head())}
+            else:
+                for top in {"".join(path.partition("/")[:2]) * ("/" in path) for path in inside}:
+                    listed = (bucket / top).versions(deep=bool(top))
+                    versions |= {top + name: version for name, version in listed.items()}
         return [_number(versions.get(path)) if is_inside(path) else UNKNOWN for path in paths]
 
     def __str__(self) -> str:

@@ -8,9 +8,8 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 from cropcube_catalog import traffic
 from cropcube_catalog.hrefs import without_secrets
@@ -32,15 +31,28 @@ class RefusedError(StorageError, PermissionError):
     """The bucket or the credentials are wrong."""
 
 
-@dataclass(frozen=True, order=True)
 class BucketPath:
     """Holds no credentials: each process uses those of its environment.
 
     It has no `__fspath__`, so that no library mistakes it for a file on the disk.
     """
 
-    bucket: str  # with its scheme, as in s3://maps
-    key: str
+    # No dataclass, since `asdict` would take it apart where results are printed.
+    def __init__(self, bucket: str, key: str) -> None:
+        self.bucket: Final = bucket  # with its scheme, as in s3://maps
+        self.key: Final = key
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BucketPath) and str(self) == str(other)
+
+    def __lt__(self, other: "BucketPath") -> bool:
+        return str(self) < str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __repr__(self) -> str:
+        return f"BucketPath({str(self)!r})"
 
     def __str__(self) -> str:
         return f"{self.bucket}/{self.key}".rstrip("/")
@@ -132,7 +144,7 @@ class BucketPath:
         with self._store("read") as store:
             parts = store.get_ranges(self.key, starts=starts, ends=ends, coalesce=2**16)
         traffic.add(read=sum(map(len, parts)))
-        return list(map(memoryview, parts))
+        return [memoryview(part) for part in parts]
 
     def read_end(self, count: int) -> bytes:
         """The last bytes. Azure has no such request, so it is asked for the size first."""

@@ -4,15 +4,21 @@ import atexit
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from cropcube_catalog.hrefs import plain
 from cropcube_catalog.paths.bucket import BucketPath
 
 AnyPath = Path | BucketPath
+T = TypeVar("T")
+R = TypeVar("R")
 
 _SIDECARS = (".shx", ".dbf", ".prj", ".cpg", ".hdr")
 _fetching = threading.Lock()
@@ -39,16 +45,34 @@ def version_of(path: AnyPath) -> tuple[int, str] | None:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return status.st_size, f"{status.st_size}-{status.st_mtime_ns}"
+    size = status.st_size
+    return (size, f"{size}-{status.st_mtime_ns}") if stat.S_ISREG(status.st_mode) else None
 
 
 def files_under(folder: AnyPath) -> dict[str, str]:
     """The version of each file at any depth, by its relative name. An absent folder has none."""
     if isinstance(folder, BucketPath):
         return folder.versions()
-    files = (Path(where, name) for where, _, names in os.walk(folder) for name in names)
+    return {name: found[1] for name in names_under(folder) if (found := version_of(folder / name))}
+
+
+def names_under(folder: AnyPath) -> list[str]:
+    """The names alone, which on a disk are quicker to have."""
+    if isinstance(folder, BucketPath):
+        return list(folder.versions())
     start = len(str(folder)) + 1
-    return {file.as_posix()[start:]: found[1] for file in files if (found := version_of(file))}
+    return [f"{where}/{name}"[start:] for where, _, names in os.walk(folder) for name in names]
+
+
+def for_each(
+    place: AnyPath, work: Callable[[T], R], items: Iterable[T], at_once: int = 16
+) -> list[R]:
+    """Side by side if `place` is in a bucket, where each request is mostly waiting."""
+    items = list(items)
+    if isinstance(place, Path) or len(items) < 2:
+        return list(map(work, items))
+    with ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(work, items))
 
 
 def fetched(path: AnyPath) -> Path:
@@ -84,5 +108,5 @@ def fetched(path: AnyPath) -> Path:
 @cache
 def _cache(pid: int) -> Path:
     folder = tempfile.mkdtemp(prefix="cropcube-fetched-")
-    atexit.register(lambda: os.getpid() == pid and shutil.rmtree(folder, ignore_errors=True))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)

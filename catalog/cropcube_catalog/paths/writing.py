@@ -1,20 +1,23 @@
 """Writes that appear whole or not at all, on a disk or in object storage."""
 
+import errno
 import io
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from cropcube_catalog import traffic
 from cropcube_catalog.paths.bucket import BucketPath
-from cropcube_catalog.paths.reading import AnyPath, files_under
+from cropcube_catalog.paths.reading import AnyPath, for_each, names_under
 
-_COPIES = 16  # at a time
+
+def is_full(error: BaseException) -> bool:
+    """Whether a disk has no room, which is no mistake of the user's."""
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -109,12 +112,11 @@ def replace_folder(new: AnyPath, target: AnyPath, last: str | None = None) -> No
         new.rename(target)
         shutil.rmtree(old, ignore_errors=True)
         return
-    names = files_under(new).keys()
+    names = set(names_under(new))
     if last:
         (target / last).unlink(missing_ok=True)
     remove(target)
-    with ThreadPoolExecutor(_COPIES) as pool:
-        list(pool.map(lambda name: copy(new / name, target / name), names - {last}))
+    for_each(target, lambda name: copy(new / name, target / name), names - {last or ""})
     if last:
         copy(new / last, target / last)
         (new / last).unlink(missing_ok=True)

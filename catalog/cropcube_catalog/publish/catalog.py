@@ -12,19 +12,17 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import is_url, unsigned
 from cropcube_catalog.index.root import is_inside, parsed
-from cropcube_catalog.publish.disk import Disk
+from cropcube_catalog.paths import is_bucket
+from cropcube_catalog.publish.folder import Folder
 from cropcube_catalog.publish.items import STAC_VERSION, collection_path
 from cropcube_catalog.scenes import Json
-
-if TYPE_CHECKING:
-    from cropcube_catalog.publish.bucket import Bucket
 
 ROOT = "catalog.json"
 _DESCRIPTIONS = {
@@ -55,22 +53,18 @@ def local_assets(item: Json) -> set[str]:
 class Catalog:
     """Items go in and come out with hrefs relative to the root. The methods raise CatalogError."""
 
-    store: "Disk | Bucket"
+    store: Folder
 
     @classmethod
     def at(cls, location: str) -> "Catalog":
         """A folder, or s3:// gs:// az://, with or without catalog.json at its end."""
         location = location.removesuffix(f"/{ROOT}")
-        if not is_url(location):
-            return cls(Disk(location))
-        if location.partition("://")[0] not in ("s3", "gs", "az"):
+        if is_url(location) and not is_bucket(location):
             raise CatalogError(
                 f"{unsigned(location)} cannot be published to; name a folder, or a URL that "
                 "starts with s3://, gs:// or az://"
             )
-        from cropcube_catalog.publish.bucket import Bucket
-
-        return cls(Bucket(location))
+        return cls(Folder(location))
 
     def add(self, items: Sequence[Json], id: str, description: str) -> None:
         """Add or replace items whose data are in place, in a catalog that has one writer."""
@@ -125,7 +119,7 @@ class Catalog:
         return _item(self.store.read(item_path(collection, id)), item_path(collection, id))
 
     def items(self) -> Iterator[Json]:
-        """What a catalog on a disk holds in its own collections."""
+        """What the catalog holds in its own collections."""
         for name in sorted(name for name in self.store.names("stac") if "." not in name):
             for path in self._members(name):
                 if item := _item(self.store.read(path), path):

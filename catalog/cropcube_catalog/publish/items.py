@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cropcube_catalog.footprints import extent, geojson, on_globe
 from cropcube_catalog.hrefs import is_url, unsigned
+from cropcube_catalog.paths import AnyPath, for_each, version_of
 from cropcube_catalog.scenes import Json
 
 STAC_VERSION = "1.1.0"
@@ -30,6 +31,7 @@ _EXTENSIONS = {
         "table": "1.2.0",
     }.items()
 }
+_MOST_CHECKED = 32 * 2**20  # bytes
 ZARR = "application/vnd.zarr; version=3"
 _MEDIA = {
     ".csv": "text/csv",
@@ -60,22 +62,29 @@ def with_thumbnail(item: Json, href: str, title: str) -> Json:
     return {**item, "assets": {**item["assets"], "thumbnail": thumbnail}}
 
 
-def with_files(item: Json, folder: Path) -> Json:
+def with_files(item: Json, folder: AnyPath) -> Json:
     """The item with the size and checksum of each file, and its scene lists among its assets.
 
-    Only assets are served, and copied to a shared catalog.
+    Only assets are served, and copied to a shared catalog. A large file gets no checksum, which
+    would bring a whole map through this machine on every run.
     """
     lists = [k for k in item["links"] if k["rel"] == "via" and not is_url(k["href"])]
     assets = dict(item["assets"])
     for number, link in enumerate(lists, 1):
         title = link.get("title", "Scenes")
         assets[f"scenes-{number}"] = asset_of(link["href"], "application/json", title, "metadata")
-    for key, asset in assets.items():
-        if (path := folder / asset["href"]).is_file():
-            with path.open("rb") as file:
-                # A multihash: 12 is SHA-256, and 20 its length.
-                checksum = f"1220{hashlib.file_digest(file, 'sha256').hexdigest()}"
-            assets[key] = {**asset, "file:size": path.stat().st_size, "file:checksum": checksum}
+
+    def described(asset: Json) -> Json:
+        if not (found := version_of(path := folder / asset["href"])):
+            return asset
+        asset = {**asset, "file:size": found[0]}
+        if found[0] <= _MOST_CHECKED:
+            # A multihash: 12 is SHA-256, and 20 its length.
+            asset["file:checksum"] = f"1220{hashlib.sha256(path.read_bytes()).hexdigest()}"
+        return asset
+
+    files = {key: asset for key, asset in assets.items() if asset["type"] != ZARR}
+    assets |= zip(files, for_each(folder, described, files.values()), strict=True)
     extensions = dict.fromkeys([*item["stac_extensions"], _EXTENSIONS["file"]])
     return {**item, "stac_extensions": list(extensions), "assets": assets}
 

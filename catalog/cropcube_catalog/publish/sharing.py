@@ -8,14 +8,14 @@ import hashlib
 import posixpath
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.footprints import on_globe
 from cropcube_catalog.index.files import publish_index
 from cropcube_catalog.index.root import is_inside
+from cropcube_catalog.paths import AnyPath, files_under, version_of
 from cropcube_catalog.publish.catalog import ROOT, Catalog, check_ids, item_path, local_assets
 from cropcube_catalog.scenes import Json
 
@@ -31,7 +31,7 @@ def check_writable(catalog: Catalog) -> None:
 
 
 def share(
-    items: Sequence[Json], output: Path, catalog: Catalog, copied: Callable[[int], object] = int
+    items: Sequence[Json], output: AnyPath, catalog: Catalog, copied: Callable[[int], object] = int
 ) -> None:
     """Add or replace items whose hrefs are relative to `output`. Raises CatalogError.
 
@@ -47,7 +47,7 @@ def share(
     publish_index(catalog)
 
 
-def _share(item: Json, output: Path, catalog: Catalog) -> None:
+def _share(item: Json, output: AnyPath, catalog: Catalog) -> None:
     home = (
         "data/" + item_path(item["collection"], item["id"]).removeprefix("stac/")[: -len(".json")]
     )
@@ -62,10 +62,10 @@ def _share(item: Json, output: Path, catalog: Catalog) -> None:
         moved: dict[str, str] = {}
         used.clear()
         for folder, hrefs in groups.items():
-            files = [file for href in hrefs for file in _files(output / href)]
-            version = _version(files, output / folder, item)
+            files = {name: v for href in hrefs for name, v in _files(output / href).items()}
+            version = _version(files, item)
             target = next((f for f in _folders(old, home) if f"/{version}-" in f), None)
-            if not (target and _is_whole(catalog, target, files, output / folder)):
+            if not (target and _is_whole(catalog, target, files)):
                 if version not in uploaded:
                     uploaded[version] = f"{home}/{version}-{uuid.uuid4().hex[:8]}"
                     try:
@@ -113,29 +113,28 @@ def _folders(item: Json | None, home: str) -> set[str]:
     return {folder for folder in folders if posixpath.dirname(folder) == home}
 
 
-def _files(path: Path) -> list[Path]:
-    return sorted(f for f in path.rglob("[!.]*") if f.is_file()) if path.is_dir() else [path]
+def _files(path: AnyPath) -> dict[str, str]:
+    """The version of an asset's file, or of each in its folder, by its name beside the asset."""
+    if path.is_dir():
+        files = sorted(files_under(path).items())
+        return {
+            f"{path.name}/{n}": v for n, v in files if not posixpath.basename(n).startswith(".")
+        }
+    return {path.name: str(version_of(path))}
 
 
-def _version(files: Sequence[Path], folder: Path, item: Json) -> str:
-    """From the content of the files that have a checksum, and the size and time of the others."""
+def _version(files: Mapping[str, str], item: Json) -> str:
+    """From the content of the files that have a checksum, and the version of the others."""
     assets = item["assets"].values()
     sums = {posixpath.basename(asset["href"]): asset.get("file:checksum") for asset in assets}
-    digest = hashlib.sha256()
-    for file in files:
-        name, status = file.relative_to(folder).as_posix(), file.stat()
-        digest.update(repr((name, sums.get(name) or (status.st_size, status.st_mtime_ns))).encode())
-    return digest.hexdigest()[:16]
+    states = [(name, sums.get(name) or version) for name, version in files.items()]
+    return hashlib.sha256(repr(states).encode()).hexdigest()[:16]
 
 
-def _is_whole(catalog: Catalog, target: str, files: Sequence[Path], folder: Path) -> bool:
-    wanted = {f"{target}/{file.relative_to(folder).as_posix()}" for file in files}
-    return wanted <= catalog.store.files(target)
+def _is_whole(catalog: Catalog, target: str, files: Iterable[str]) -> bool:
+    return {f"{target}/{name}" for name in files} <= catalog.store.files(target)
 
 
-def _upload(catalog: Catalog, target: str, files: Sequence[Path], folder: Path) -> None:
-    def copy(file: Path) -> None:
-        catalog.store.copy_in(file, f"{target}/{file.relative_to(folder).as_posix()}")
-
+def _upload(catalog: Catalog, target: str, files: Iterable[str], folder: AnyPath) -> None:
     with ThreadPoolExecutor(_COPIES) as pool:
-        list(pool.map(copy, files))
+        list(pool.map(lambda name: catalog.store.copy_in(folder / name, f"{target}/{name}"), files))

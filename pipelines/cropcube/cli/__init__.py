@@ -4,19 +4,24 @@ import gc
 import os
 import sys
 
-from cropcube.errors import CropcubeError, InputError
+from cropcube.errors import CropcubeError
+from cropcube.stopping import stoppable
 
 
 def main() -> None:
-    """Exit status: 0 done, 2 bad input, 1 any other failure, 130 interrupted."""
+    """Exit status: 0 done, 1 failed, 2 bad input, 3 partly failed, 130 Ctrl-C, 143 SIGTERM."""
     # NumPy's BLAS has no work here, and its idle threads spin for a tenth of a second.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from cropcube.cli.app import app
 
     try:
-        app(prog_name="cropcube")
+        with stoppable():
+            app(prog_name="cropcube")
     except (CropcubeError, OSError) as error:
-        print(f"cropcube: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        from cropcube.progress import say
+
+        status = getattr(error, "exit_status", 1)
+        say(f"cropcube: {error}", "error", exit_status=status)
+        sys.exit(status)
     finally:
         gc.freeze()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -12,7 +11,7 @@ from cropcube.errors import as_input_error
 from cropcube.histograms import steps as zonal
 from cropcube.histograms.estimate import estimate_seasons
 from cropcube.histograms.plan import plan_histograms
-from cropcube.job.load import load_job
+from cropcube.job.load import YearsGiven, load_job
 from cropcube.job.sites import SiteYear
 from cropcube.reading.sampler import passes_of
 from cropcube.results.jobs import Gap, PlanResult, StackEstimate
@@ -22,6 +21,7 @@ from cropcube.steps.checking import check
 from cropcube.steps.observations import STACK_BYTES, FromScenes
 from cropcube.steps.planning import Stack, plan_job
 from cropcube.steps.scenes import SceneList, footprint
+from cropcube_catalog.paths import AnyPath
 
 _COMPRESSION = 1.4  # of 16-bit reflectance under DEFLATE
 _BLOCK = 256  # source pixels; a tile reads about one block more than its own width
@@ -30,10 +30,16 @@ _SMALLEST_GAP = 0.005
 
 
 @as_input_error()
-def plan(job: str | Path, *, refresh: bool = False) -> PlanResult:
+def plan(
+    job: str | AnyPath,
+    *,
+    refresh: bool = False,
+    years: YearsGiven = (),
+    output: str | AnyPath | None = None,
+) -> PlanResult:
     """Search, check the job as a run would, and estimate its cost. Nothing is written."""
     find = partial(SceneList.find, refresh=refresh)
-    planned = plan_job(load_job(job), find)
+    planned = plan_job(load_job(job, years=years, output=output), find)
     check(planned)
     counting = plan_histograms(planned, find)
     warnings = zonal.check(counting) if counting else ()

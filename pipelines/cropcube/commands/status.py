@@ -1,30 +1,38 @@
 """`cropcube status`: what is done, failed and left, from the output folder alone."""
 
 from datetime import date
-from pathlib import Path
 
 from cropcube.errors import as_input_error
 from cropcube.experiment import steps as experiment
 from cropcube.histograms import steps as zonal
-from cropcube.histograms.plan import plan_histograms
-from cropcube.job.load import load_job
+from cropcube.histograms.plan import HistogramPlan, plan_histograms
+from cropcube.job.load import YearsGiven, load_job
 from cropcube.results.jobs import StatusResult, StepStatus
 from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles
 from cropcube.steps.finishing import finished
 from cropcube.steps.mapping import Model
 from cropcube.steps.modelling import training
-from cropcube.steps.planning import plan_job
-from cropcube.steps.publishing import CATALOG
+from cropcube.steps.planning import JobPlan, plan_job
+from cropcube.steps.publishing import is_published
 from cropcube.steps.scenes import SceneList
 from cropcube.steps.tiled import TiledOutput, TileTask
+from cropcube_catalog.paths import AnyPath
 from cropcube_catalog.search.query import Query
 
 
 @as_input_error()
-def status(job: str | Path) -> StatusResult:
+def status(
+    job: str | AnyPath, *, years: YearsGiven = (), output: str | AnyPath | None = None
+) -> StatusResult:
     """A tile counts as done only if its inputs are still those that it was made from."""
-    plan = plan_job(load_job(job), _saved)
+    plan = plan_job(load_job(job, years=years, output=output), _saved)
+    steps = step_statuses(plan, plan_histograms(plan, _saved))
+    complete = not any(step.left or step.failed for step in steps) and is_published(plan)
+    return StatusResult(plan.job.name, complete, steps)
+
+
+def step_statuses(plan: JobPlan, counting: HistogramPlan | None) -> list[StepStatus]:
     steps = [
         _of_tiles(stack.step, site.unit.title, stack.output)
         for site in plan.sites
@@ -49,13 +57,10 @@ def status(job: str | Path) -> StatusResult:
     if plan.job.experiment:
         done = all(trained.values()) and experiment.saved(plan) is not None
         steps.append(_of_one("experiment", plan.job.name, done))
-    if counting := plan_histograms(plan, _saved):
-        steps += list(zonal.status(counting, steps))
-    complete = not any(step.left or step.failed for step in steps)
-    return StatusResult(plan.job.name, complete and (plan.output / CATALOG).exists(), steps)
+    return steps + (list(zonal.status(counting, steps)) if counting else [])
 
 
-def _saved(query: Query, folder: Path) -> SceneList:
+def _saved(query: Query, folder: AnyPath) -> SceneList:
     return SceneList.saved(query, folder) or SceneList(query, [], date.min, folder)
 
 

@@ -3,18 +3,22 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from cropcube.errors import InputError
+from cropcube.errors import InputError, blamed
 from cropcube.job import schema
 from cropcube.job.assess import AssessTable
 from cropcube.job.histograms import MaskTable
+from cropcube.job.values import Years, locate
 from cropcube.yields.job import YieldTable
+from cropcube_catalog.paths import AnyPath, path_of
 from cropcube_catalog.products.profile import Product
+
+YearsGiven = int | str | Iterable[int]
 
 _TABLES: dict[str, type[BaseModel]] = {
     "area": schema.AreaTable,
@@ -43,24 +47,44 @@ _NAMED: dict[str, type[BaseModel] | None] = {
 }
 
 
-def load_job(path: str | Path) -> schema.Job:
-    """Raises InputError, naming the file, the key and the cause."""
-    path = Path(path).expanduser().absolute()
+def load_job(
+    location: str | AnyPath, *, years: YearsGiven = (), output: str | AnyPath | None = None
+) -> schema.Job:
+    """`years` and `output` override the file's. Raises InputError, naming the key and the cause."""
+    path = path_of(location)
+    path = path.expanduser().absolute() if isinstance(path, Path) else path
     try:
         text = path.read_text(encoding="utf-8-sig")
         tables = _fold_keys(tomllib.loads(text))
     except OSError as error:
-        raise InputError(f"the job file {path} cannot be read: {error.strerror}") from None
+        raise blamed(error, f"the job file {path} cannot be read") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}{_toml_hint(text, error)}") from None
     tables.setdefault("name", path.stem)
     tables.setdefault("output", f"runs/{tables['name']}")
+    if output is not None:
+        tables["output"] = str(output) and locate(str(output), Path.cwd())
+    if asked := _years(years):
+        tables.setdefault("years", asked)
     try:
-        return schema.Job.model_validate(tables, context={"folder": path.parent})
+        job = schema.Job.model_validate(tables, context={"folder": path.parent})
     except ValidationError as error:
         raise InputError(f"{path.name}: {explain(error)}") from None
+    return job.for_years(asked) if asked else job
+
+
+def _years(given: YearsGiven) -> tuple[int, ...]:
+    text = str(given) if isinstance(given, int | str) else ",".join(map(str, given))
+    try:
+        spans = [part.split("-") for part in re.split(r"[,;\s]+", text) if part]
+        ends = [TypeAdapter(Years).validate_python(span) for span in spans]
+        if all(span[0] <= span[-1] and len(span) < 3 for span in ends):
+            return tuple(sorted({year for span in ends for year in range(span[0], span[-1] + 1)}))
+    except ValidationError:
+        pass
+    raise InputError(f"write years as in 2024, 2019,2021 or 2019-2022 (not {text})")
 
 
 def explain(error: ValidationError) -> str:

@@ -31,6 +31,8 @@ from cropcube.job.values import (
     lower,
 )
 from cropcube.yields.job import YieldTable
+from cropcube_catalog.hrefs import unsigned
+from cropcube_catalog.paths import is_bucket
 from cropcube_catalog.products.profile import Product
 
 MAX_PERIODS = 366
@@ -40,6 +42,7 @@ _TAKEN_NAMES = (
     "yield",
     "experiment",
     "previews",
+    "runs",
     "catalog.json",
     "report.html",
     "histograms.zarr",
@@ -249,6 +252,7 @@ class ComputeTable(Table):
     workers: int | None = Field(None, gt=0, le=1024)
     trainers: int | None = Field(None, gt=0, le=1024)
     actors: int | None = Field(None, gt=0, le=1024)
+    gpu_share: float | None = Field(None, ge=0.05, le=1)
 
 
 class Job(Table):
@@ -271,6 +275,24 @@ class Job(Table):
     histograms: HistogramsTable | None = None
     yields: YieldTable | None = Field(None, alias="yield")
     compute: ComputeTable = Field(default_factory=ComputeTable)
+    _asked_years: tuple[int, ...] = ()
+
+    @property
+    def asked_years(self) -> tuple[int, ...]:
+        """Those given on the command line, if any were."""
+        return self._asked_years
+
+    def for_years(self, years: tuple[int, ...]) -> "Job":
+        """To composite and map these years. Models and histograms keep the years that they had."""
+        tables: dict[str, Table] = {}
+        if self.map:
+            tables["map"] = self.map.model_copy(update={"years": years})
+        if self.histograms and self.histograms.years:
+            both = tuple(sorted({*self.histograms.years, *years}))
+            tables["histograms"] = self.histograms.model_copy(update={"years": both})
+        job = self.model_copy(update=tables)
+        job._asked_years = years
+        return job
 
     @model_validator(mode="before")
     @classmethod
@@ -334,8 +356,11 @@ class Job(Table):
                 "there is nothing to do; add [composite], [cube], [models.NAME], [map], "
                 "[histograms] or [yield]"
             )
-        if "://" in self.output:
-            raise ValueError(f"output must be a folder on a disk, not {self.output}")
+        if "://" in self.output and not (is_bucket(self.output) and self.output[5:6].isalnum()):
+            raise ValueError(
+                f"output must be a folder, or start with s3://, gs:// or az:// and a bucket, "
+                f"not {unsigned(self.output)}"
+            )
         if not self.years and not (self.sites and all(s.years for s in self.sites.values())):
             raise ValueError("years is missing; write for example years = [2021]")
         for title, table in (("composite", self.composite), ("histograms", self.histograms)):

@@ -14,6 +14,7 @@ from cropcube.job.schema import AreaTable, ImageryTable, Job, LabelsTable, SiteT
 from cropcube.space import grid as grids
 from cropcube.space.area import MARGIN, Area
 from cropcube.space.boundary import Boundary, check_lonlat, read_boundary
+from cropcube_catalog.paths import AnyPath, path_of
 from cropcube_catalog.products import product_named
 
 
@@ -28,7 +29,8 @@ class SiteYear:
     slots: tuple[Period, ...]  # of the cube, if there is one
     labels: LabelsTable | None
     assess: AssessTable
-    folder: Path
+    folder: AnyPath
+    is_added: bool = False  # by the command line, so that no model learns from it
 
     @property
     def title(self) -> str:
@@ -76,14 +78,20 @@ def site_years(job: Job) -> list[SiteYear]:
             assess = assess.model_copy(
                 update={key: getattr(own.assess, key) for key in own.assess.model_fields_set}
             )
-        for year in own.years or job.years or ():
+        years = own.years or job.years or ()
+        is_target = job.histograms or not (job.map and job.map.sites) or name in job.map.sites
+        for year in dict.fromkeys([*years, *(job.asked_years if is_target else ())]):
             periods = periods_in(season, year)
             slots: tuple[Period, ...] = ()
             if job.cube:
                 span = span_of(periods_in(job.cube.season() or season, year))
                 slots = regular_periods(span, job.cube.step)
-            folder = Path(job.output, name or "", str(year))
-            found.append(SiteYear(name, year, area, periods, slots, labels, assess, folder))
+            folder = path_of(job.output) / (name or "") / str(year)
+            found.append(
+                SiteYear(
+                    name, year, area, periods, slots, labels, assess, folder, year not in years
+                )
+            )
     return found
 
 

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from cropcube.job.periods import Season, parse_season
+from cropcube_catalog.paths import AnyPath
 from cropcube_catalog.providers import provider_of
 
 _FILE_NAME = re.compile(r"\w[\w .,'()+-]*")
@@ -40,11 +41,14 @@ def _name(name: str) -> str:
     return name
 
 
-def locate(text: str, folder: Path) -> str:
+def locate(text: str, folder: AnyPath) -> str:
     """A URL as it is, or a path made absolute from `folder`."""
     if "://" in text:
         return text
-    return os.path.normpath(folder / Path(text.replace("\\", "/")).expanduser())
+    path = Path(text.replace("\\", "/")).expanduser()
+    if isinstance(folder, Path) or path.is_absolute():
+        return os.path.normpath(Path(str(folder), path))
+    return str(folder / path)
 
 
 def located(text: str, info: ValidationInfo) -> str:

@@ -9,10 +9,11 @@ import jinja2
 from cropcube.report.pictures import png, trimmed
 from cropcube.results.jobs import RunResult
 from cropcube.results.maps import NO_DATA, in_unit
-from cropcube_catalog.paths import write_bytes
+from cropcube_catalog.paths import AnyPath, fetched, write_bytes
 from cropcube_catalog.publish.catalog import Catalog
 from cropcube_models.spec import ModelSpec
 
+REPORT = "report.html"
 _REFERENCES = {
     "raster": "labelled pixels",
     "field data": "pixels of field data",
@@ -20,9 +21,10 @@ _REFERENCES = {
 }
 
 
-def write_report(result: RunResult, model: ModelSpec | None, excluded: Sequence[str]) -> None:
+def write_report(
+    result: RunResult, output: AnyPath, model: ModelSpec | None, excluded: Sequence[str]
+) -> None:
     """The run must have been published, since its imagery is described from its items."""
-    output = result.catalog.parent
     items = {
         output / asset["href"]: item
         for item in Catalog.at(str(output)).items()
@@ -38,7 +40,7 @@ def write_report(result: RunResult, model: ModelSpec | None, excluded: Sequence[
     )
     pages.filters |= {"count": "{:,}".format, "percent": _percent, "share": _share, "size": _size}
     pages.filters["picture"] = lambda path: _embedded((output / path).read_bytes())
-    pages.filters["trimmed"] = lambda path: _embedded(png(trimmed(output / path)))
+    pages.filters["trimmed"] = lambda path: _embedded(png(trimmed(fetched(output / path))))
     pages.globals |= {"in_unit": in_unit, "NO_DATA": NO_DATA, "REFERENCES": _REFERENCES}
     page = pages.get_template("page.html").render(
         run=result,
@@ -48,7 +50,7 @@ def write_report(result: RunResult, model: ModelSpec | None, excluded: Sequence[
         excluded=excluded,
         version=version("cropcube"),
     )
-    write_bytes(result.report, page.encode())
+    write_bytes(output / REPORT, page.encode())
 
 
 def _embedded(image: bytes) -> str:

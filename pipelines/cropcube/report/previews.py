@@ -4,12 +4,12 @@ They come from a lattice of its pixels. Each tile's task saves its own part whil
 pixels, so that the store is not read again.
 """
 
+import io
 import math
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from cropcube.space.windows import Window
 from cropcube.steps.tiled import TiledOutput, TileTask
 from cropcube.store.files import fingerprint, read_record, write_json
 from cropcube.store.layout import Layout
-from cropcube_catalog.paths import replacing, write_bytes
+from cropcube_catalog.paths import AnyPath, for_each, replacing, write_bytes
 
 FOLDER = "previews"
 OUTSIDE = 2**16 - 1  # the clear count where there is no ground to count
@@ -45,9 +45,9 @@ class Previews:
     `colours` are the variables shown, and `counts` those that count clear views.
     """
 
-    thumbnail: Path
-    colour: Path | None
-    clear: Path
+    thumbnail: AnyPath
+    colour: AnyPath | None
+    clear: AnyPath
     transform: list[float]
     shape: list[int]
     colours: list[str]
@@ -83,6 +83,7 @@ def previews_of(output: TiledOutput[TileTask], area: Area) -> Previews:
     mark = fingerprint(_FORMAT, output.fingerprint, area.boundary.wkb_hex)
     figures = read_record(record, mark)
     if figures is None or not all(path.exists() for path in paths if path):
+        record.unlink(missing_ok=True)
         figures = {"fingerprint": mark, **_draw(output, area, *paths)}
         write_json(record, figures)
     del figures["fingerprint"]
@@ -123,14 +124,14 @@ def _sample(task: TileTask, arrays: Arrays) -> dict[str, Any]:
     return {"means": np.stack(means), "total": total, "gaps": np.packbits(clear == 0, axis=0)}
 
 
-def _sample_path(task: TileTask) -> Path:
+def _sample_path(task: TileTask) -> AnyPath:
     store = task.store.path
     return store.parent / FOLDER / f".{store.name.partition('.')[0]}" / f"{task.tile.name}.npz"
 
 
 def _load_sample(task: TileTask, output: TiledOutput[TileTask]) -> Arrays:
-    unusable = (OSError, ValueError, EOFError, zipfile.BadZipFile)
-    with suppress(*unusable), np.load(_sample_path(task)) as saved:
+    unusable = (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile)
+    with suppress(*unusable), np.load(io.BytesIO(_sample_path(task).read_bytes())) as saved:
         if saved["fingerprint"] == task.fingerprint:
             return dict(saved)
     colours, counts = _shown(output.store.layout)
@@ -138,7 +139,11 @@ def _load_sample(task: TileTask, output: TiledOutput[TileTask]) -> Arrays:
 
 
 def _draw(
-    output: TiledOutput[TileTask], area: Area, thumbnail: Path, colour: Path | None, clear: Path
+    output: TiledOutput[TileTask],
+    area: Area,
+    thumbnail: AnyPath,
+    colour: AnyPath | None,
+    clear: AnyPath,
 ) -> Json:
     layout = output.store.layout
     step, periods = _step(layout), len(layout.periods)
@@ -147,12 +152,15 @@ def _draw(
     shift = step // 2 + 0.5 - step / 2  # puts each lattice pixel's centre on its source's
     inside = mask_of(shapely.transform(area.boundary, lambda xy: (xy - shift) / step), whole)
     means = np.full((3 if colour else 1, *whole.shape), np.nan, np.float32)
-    total, gaps = np.full(whole.shape, OUTSIDE, np.uint16), np.zeros(periods)
-    for task in output.tasks:
+    total = np.full(whole.shape, OUTSIDE, np.uint16)
+
+    def place_sample(task: TileTask) -> list[int]:
         sample, part = _load_sample(task, output), _on_lattice(task.tile, step).slices
         means[(..., *part)], total[part] = sample["means"], sample["total"]
         missing = np.unpackbits(sample["gaps"], axis=0, count=periods) & inside[part]
-        gaps += [np.count_nonzero(each) for each in missing]
+        return [int(np.count_nonzero(each)) for each in missing]
+
+    gaps = np.sum(for_each(thumbnail, place_sample, output.tasks), axis=0)
     total[~inside] = OUTSIDE
     picture = true_colour(means if colour else _grey(means))
     every = math.ceil(max(whole.shape) / SIDE)
@@ -180,7 +188,7 @@ def _grey(band: NDArray[Any]) -> NDArray[Any]:
     return np.repeat((band - low) / ((high - low) or 1) * 0.25, 3, axis=0)
 
 
-def _write_cog(path: Path, bands: NDArray[Any], **profile: Any) -> None:
+def _write_cog(path: AnyPath, bands: NDArray[Any], **profile: Any) -> None:
     count, height, width = bands.shape
     size = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
     with (

@@ -8,6 +8,7 @@ from cropcube.results.experiment import ExperimentResult
 from cropcube.results.histograms import HistogramResult
 from cropcube.results.maps import MapResult, RotationResult
 from cropcube.yields.job import YieldOutcome
+from cropcube_catalog.paths import AnyPath
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class StepResult:
 
     step: str
     title: str
-    path: Path
+    path: AnyPath
     total: int
     computed: int
     empty_periods: list[str] = field(default_factory=list)
@@ -24,12 +25,13 @@ class StepResult:
 
 @dataclass(frozen=True)
 class RunResult:
-    """`accuracy` pools all the maps that have one."""
+    """`accuracy` pools all the maps that have one. Only the publish step gives a catalog."""
 
     name: str
     description: str
-    catalog: Path
-    report: Path
+    catalog: AnyPath | None
+    report: AnyPath | None
+    record: AnyPath
     steps: list[StepResult]
     maps: list[MapResult]
     accuracy: Json | None
@@ -80,7 +82,7 @@ class StackEstimate:
 @dataclass(frozen=True)
 class PlanResult:
     name: str
-    output: Path
+    output: AnyPath
     stacks: list[StackEstimate]
     models: dict[str, list[str]]  # the sites and years that each is trained on
     maps: list[str]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.learning.seasons import is_wanted
@@ -10,10 +9,12 @@ from cropcube.learning.sources import sources_of
 from cropcube.learning.training import RasterTraining
 from cropcube.reading.labels import Labels
 from cropcube.steps.labels import why_no_labels
+from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan, SitePlan
+from cropcube_catalog.paths import path_of
 from cropcube_models.classes import ClassScheme
 from cropcube_models.inputs import Inputs, match_inputs
-from cropcube_models.spec import read_spec
+from cropcube_models.spec import ModelSpec
 from cropcube_models.training.settings import TrainSettings
 
 _SETTINGS = {"arch", "preset", "steps", "seed", "batch", "patch", "learning_rate", "augment"}
@@ -44,7 +45,7 @@ def labels_for(site: SitePlan, scheme: ClassScheme) -> Labels | None:
 def inputs_of(plan: JobPlan, model: str) -> Inputs:
     """Those of one of the job's models, trained or not, or of a model folder."""
     if model not in plan.job.models:
-        return read_spec(Path(model)).inputs
+        return _spec_of(model).inputs
     base = plan.job.models[model].base
     return inputs_of(plan, base) if base else plan.trained_sites(model)[0].image.inputs
 
@@ -52,7 +53,7 @@ def inputs_of(plan: JobPlan, model: str) -> Inputs:
 def classes_of(plan: JobPlan, model: str) -> ClassScheme:
     """The first that its sites name, or else those of its base or the default."""
     if model not in plan.job.models:
-        return read_spec(Path(model)).classes
+        return _spec_of(model).classes
     found = [(site.unit.labels, site.labels) for site in plan.trained_sites(model)]
     named = [labels for table, labels in found if table and "classes" in table.model_fields_set]
     if not named and (base := plan.job.models[model].base):
@@ -84,7 +85,7 @@ def check(plan: JobPlan) -> None:
         for site in plan.mapped_sites:
             site.mask(table)
         if table.model not in plan.job.models:
-            is_wanted(table.align, read_spec(Path(table.model)))
+            is_wanted(table.align, _spec_of(table.model))
 
 
 def check_inputs(model: Inputs, sites: Sequence[SitePlan]) -> None:
@@ -104,6 +105,10 @@ def _check_years(sites: Sequence[SitePlan]) -> None:
                     f"{file.href} would label several years, but crops change; give it a year "
                     "column, or put {year} in its name"
                 )
+
+
+def _spec_of(folder: str) -> ModelSpec:
+    return Model.load(path_of(folder)).spec
 
 
 def _settings(plan: JobPlan, name: str) -> TrainSettings:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.periods import Period
@@ -30,10 +29,11 @@ from cropcube.steps.stack import StackTask, name_layers, plan_stack
 from cropcube.steps.tiled import TiledOutput
 from cropcube.store.files import fingerprint
 from cropcube_catalog.access import access_for
+from cropcube_catalog.paths import AnyPath, path_of
 from cropcube_catalog.products import product_named
 from cropcube_catalog.search.query import Query
 
-FindScenes = Callable[[Query, Path], SceneList]
+FindScenes = Callable[[Query, AnyPath], SceneList]
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class SitePlan:
             return None
         unit = self.unit
         path = table.mask.replace("{year}", str(unit.year)).replace("{site}", unit.site or "")
-        return Mask.open(Path(path), table.mask_keep, unit.area.grid)
+        return Mask.open(path_of(path), table.mask_keep, unit.area.grid)
 
     def plan_map(self, model: Model, table: MapTable) -> TiledOutput[MapTask]:
         composite, folder = self.composite_output, self.unit.folder
@@ -102,8 +102,8 @@ class JobPlan:
     sites: Sequence[SitePlan]
 
     @property
-    def output(self) -> Path:
-        return Path(self.job.output)
+    def output(self) -> AnyPath:
+        return path_of(self.job.output)
 
     def trained_sites(self, name: str) -> list[SitePlan]:
         table = self.job.models[name]
@@ -117,11 +117,11 @@ class JobPlan:
     def tested_sites(self) -> list[SitePlan]:
         return self._choose(self.job.experiment, "experiment") if self.job.experiment else []
 
-    def model_folder(self, model: str) -> Path:
-        return self.output / "models" / model  # an absolute path stands alone
+    def model_folder(self, model: str) -> AnyPath:
+        return self.output / "models" / model if model in self.job.models else path_of(model)
 
     @property
-    def map_model(self) -> Path | None:
+    def map_model(self) -> AnyPath | None:
         return self.model_folder(str(self.job.map.model)) if self.job.map else None
 
     @property
@@ -140,8 +140,7 @@ class JobPlan:
                         scene_list.require_some(stack.output.store.layout.periods, site.unit.area)
 
     def _choose(self, table: ModelTable | MapTable | ExperimentTable, title: str) -> list[SitePlan]:
-        chosen = choose([site.unit for site in self.sites], table.sites, table.years, title)
-        folders = {unit.folder for unit in chosen}
+        folders = _folders([site.unit for site in self.sites], table, title)
         return [site for site in self.sites if site.unit.folder in folders]
 
 
@@ -149,13 +148,18 @@ def plan_job(job: Job, find: FindScenes) -> JobPlan:
     units = site_years(job)
     tables: dict[str, ModelTable | MapTable | ExperimentTable | None]
     tables = {f"models.{name}": table for name, table in job.models.items()}
-    used = {
-        unit.folder
-        for title, table in (tables | {"map": job.map, "experiment": job.experiment}).items()
-        if table
-        for unit in choose(units, table.sites, table.years, title)
-    }
+    tables |= {"map": job.map, "experiment": job.experiment}
+    used = {f for title, table in tables.items() if table for f in _folders(units, table, title)}
+    if job.asked_years and not job.histograms:
+        units = [unit for unit in units if unit.year in job.asked_years or unit.folder in used]
     return JobPlan(job, [_plan_site(job, unit, find, unit.folder in used) for unit in units])
+
+
+def _folders(
+    units: Sequence[SiteYear], table: ModelTable | MapTable | ExperimentTable, title: str
+) -> set[AnyPath]:
+    among = [unit for unit in units if isinstance(table, MapTable) or not unit.is_added]
+    return {unit.folder for unit in choose(among, table.sites, table.years, title)}
 
 
 def _plan_site(job: Job, unit: SiteYear, find: FindScenes, used: bool) -> SitePlan:

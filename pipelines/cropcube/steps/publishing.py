@@ -1,8 +1,7 @@
 """A job's results in its own catalog, beside those of earlier runs, and in a shared one."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 
 from cropcube.progress import track
 from cropcube.report.pictures import histogram_picture, png
@@ -14,19 +13,20 @@ from cropcube.steps.planning import JobPlan
 from cropcube.steps.stac_items import items_of
 from cropcube.steps.tiled import TiledOutput, TileTask
 from cropcube_catalog.index.files import INDEX, publish_index
-from cropcube_catalog.paths import write_bytes
+from cropcube_catalog.paths import AnyPath, path_of, write_bytes
 from cropcube_catalog.publish.catalog import Catalog, local_assets
 from cropcube_catalog.publish.items import with_files, with_thumbnail
 from cropcube_catalog.publish.sharing import check_writable, share
 
 CATALOG = "catalog.json"
+_UNPUBLISHED = ".cropcube/unpublished"
 
 
 def publish(
     plan: JobPlan,
     models: Sequence[Model],
     used: Model | None,
-    maps: Mapping[Path, MapResult],
+    maps: Mapping[AnyPath, MapResult],
     others: Sequence[Json] = (),
 ) -> None:
     """`maps` are by their site's folder, and `used` is the model that made them.
@@ -46,6 +46,19 @@ def publish(
             share(items, plan.output, shared, lambda done: update(done, len(items), "items"))
 
 
+@contextmanager
+def publishing(output: AnyPath, *, to_the_end: bool) -> Iterator[None]:
+    """Around a run: until one has published, the catalog and report may be of earlier results."""
+    write_bytes(output / _UNPUBLISHED, b"")
+    yield
+    if to_the_end:
+        (output / _UNPUBLISHED).unlink()
+
+
+def is_published(plan: JobPlan) -> bool:
+    return (plan.output / CATALOG).is_file() and not (plan.output / _UNPUBLISHED).is_file()
+
+
 def check_shared(plan: JobPlan) -> None:
     """Refuse a shared catalog that cannot be written, before any work is done."""
     if shared := _shared(plan):
@@ -59,7 +72,7 @@ def withdraw(plan: JobPlan, outputs: Sequence[TiledOutput[TileTask]]) -> ExitSta
     come back.
     """
     stores = [o.store for o in outputs if o.store.exists() and o.pending()]
-    states = {s.path.relative_to(plan.output).as_posix(): (s, s.done()) for s in stores}
+    states = {s.path.relative_to(str(plan.output)).as_posix(): (s, s.done()) for s in stores}
     catalog, block = Catalog.at(str(plan.output)), ExitStack()
     items = [item for item in catalog.items() if local_assets(item) & {*states}] if states else []
     catalog.withdraw(items)
@@ -80,11 +93,11 @@ def _description(plan: JobPlan) -> str:
 
 def _shared(plan: JobPlan) -> Catalog | None:
     catalog = Catalog.at(location) if (location := plan.job.publish) else None
-    is_own = catalog and Path(catalog.store.location).resolve() == plan.output.resolve()
+    is_own = catalog and path_of(catalog.store.location).resolve() == plan.output.resolve()
     return None if is_own else catalog
 
 
-def _is_outdated(old: Json, items: Sequence[Json], output: Path) -> bool:
+def _is_outdated(old: Json, items: Sequence[Json], output: AnyPath) -> bool:
     """Items of other years and sites stay while their data exist, and are no other item's."""
     if any((item["collection"], item["id"]) == (old["collection"], old["id"]) for item in items):
         return False
@@ -93,7 +106,7 @@ def _is_outdated(old: Json, items: Sequence[Json], output: Path) -> bool:
     return any(href in data or not (output / href).exists() for href in local_assets(old))
 
 
-def _pictured(item: Json, output: Path) -> Json:
+def _pictured(item: Json, output: AnyPath) -> Json:
     """The item with a thumbnail, if it has none and there is something to show."""
     assets = item["assets"]
     if "thumbnail" in assets:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from cropcube.steps.tiled import TiledOutput, TileTask
 from cropcube.store.files import fingerprint
 from cropcube.store.layout import Layout, Variable
 from cropcube.store.tiles import TileStore
+from cropcube_catalog.paths import AnyPath
 from cropcube_catalog.products.profile import Band
 
 ALGORITHM = 1  # raise it when the same inputs would give other pixels
@@ -130,7 +130,7 @@ def physical(values: NDArray[Any], band: Band) -> NDArray[np.float64]:
 
 
 def plan_stack(
-    path: Path,
+    path: AnyPath,
     area: Area,
     periods: tuple[Period, ...],
     axis: str,

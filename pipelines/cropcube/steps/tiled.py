@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from cropcube.engines.runner import Failure, Pool, run_tasks
-from cropcube.errors import CropcubeError, InputError
+from cropcube.errors import InputError, PartlyFailedError
 from cropcube.space.windows import Window
 from cropcube.store.files import fingerprint
 from cropcube.store.tiles import TileStore
@@ -75,14 +75,29 @@ def fill(
                 if isinstance(result, Failure):
                     task.store.record_failure(task.tile, result.message)
                     failures.append((task, result))
+                elif len(results) == len(failures) + 1:  # the first to succeed
+                    _check_arrived([task])
+        for tasks in pending:
+            _check_arrived([task for task in tasks if not isinstance(results[id(task)], Failure)])
     unfinished = {task.store.path for task, _ in failures}
     for output in outputs:
         working = output.store.working()
         if working.path not in unfinished:
             working.keep_only(output.fingerprints)
             output.store.adopt(working)
-    raise_failures([failure for _, failure in failures], sum(map(len, pending)), label)
+    total = sum(len(output.tasks) for output in outputs)
+    raise_failures([failure for _, failure in failures], total, label)
     return [[results[id(task)] for task in tasks] for tasks in pending]
+
+
+def _check_arrived(tasks: Sequence[TileTask]) -> None:
+    """A worker with a disk or an endpoint of its own writes its tiles where nobody reads them."""
+    done = tasks[0].store.done() if tasks else {}
+    if lost := [task for task in tasks if done.get(task.tile.name) != task.fingerprint]:
+        raise InputError(
+            f"a worker wrote tile {lost[0].tile.name}, but it is not in {lost[0].store.path}; give "
+            "an output that all machines reach, such as s3://BUCKET/FOLDER, and run again"
+        )
 
 
 def results_of(
@@ -112,4 +127,5 @@ def raise_failures(failures: Sequence[Failure], total: int, label: str) -> None:
             ". Mend the file and run again (with --refresh if its address changed), or add its "
             "scene to `exclude` in [imagery]"
         )
-    raise (InputError if all(failure.bad_input for failure in failures) else CropcubeError)(message)
+    is_hopeless = len(failures) == total and all(failure.bad_input for failure in failures)
+    raise (InputError if is_hopeless else PartlyFailedError)(message)

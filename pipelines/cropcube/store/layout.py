@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ class Layout:
     periods: tuple[Period, ...] = ()
     axis: str = "period"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         grid = (crs_of(self.grid), self.grid.affine[:6], shape_of(self.grid))
         return fingerprint(FORMAT_VERSION, grid, self.tile, self.variables, self.periods, self.axis)

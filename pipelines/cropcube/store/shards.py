@@ -5,7 +5,8 @@ costs as much as compressing a cube, and as much as the network when a composite
 """
 
 import os
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import google_crc32c
@@ -16,13 +17,16 @@ from numpy.typing import NDArray
 from cropcube.errors import InputError
 from cropcube.space.windows import Window
 from cropcube.store.layout import CODEC, Layout
-from cropcube_catalog.paths import replacing
+from cropcube_catalog import traffic
+from cropcube_catalog.paths import AnyPath, BucketPath, replacing
 
 _BLOSC = Blosc(CODEC["cname"], CODEC["clevel"], Blosc.BITSHUFFLE)
 _ABSENT = 2**64 - 1
 
+ReadSpans = Callable[[Sequence[tuple[int, int]]], Sequence[bytes | memoryview] | Iterator[bytes]]
 
-def write_shard(path: Path, values: NDArray[Any], layout: Layout, fill: int) -> None:
+
+def write_shard(path: AnyPath, values: NDArray[Any], layout: Layout, fill: int) -> None:
     """`values` is ([period,] y, x), and smaller than a tile at the grid's edge."""
     side, shape = layout.chunk, values.shape[-2:]
     index = np.full((layout.tile // side, layout.tile // side, 2), _ABSENT, "<u8")
@@ -39,25 +43,44 @@ def write_shard(path: Path, values: NDArray[Any], layout: Layout, fill: int) -> 
         file.write(index.tobytes() + _checksum(index.tobytes()))
 
 
-def read_shard(path: Path, window: Window, layout: Layout, out: NDArray[Any], dtype: str) -> None:
-    """Read a window of the tile into `out`. Raises InputError if the file is damaged."""
+def read_shard(
+    path: AnyPath, window: Window, layout: Layout, out: NDArray[Any], dtype: str
+) -> None:
+    """Read a window of the tile into `out`.
+
+    Raises FileNotFoundError if the tile was never written, and InputError if it is damaged.
+    """
     side, count = layout.chunk, layout.tile // layout.chunk
     chunk = np.empty((*layout.leading, side, side), np.dtype(dtype).newbyteorder("<"))
-    with path.open("rb") as file:
+    wholes = list(window.tiles(side, (layout.tile, layout.tile)))
+    with _opened(path, 16 * count**2 + 4) as (end, read_spans):
         try:
-            file.seek(-(16 * count**2 + 4), os.SEEK_END)
-            table = file.read(16 * count**2)
-            if file.read() != _checksum(table):
+            if end[-4:] != _checksum(end[:-4]):
                 raise ValueError("its index fails its checksum")
-            index = np.frombuffer(table, "<u8").reshape(count, count, 2)
-            for whole in window.tiles(side, (layout.tile, layout.tile)):
-                start, size = index[whole.top // side, whole.left // side].tolist()
-                file.seek(start)
-                _BLOSC.decode(file.read(size), out=chunk)
+            index = np.frombuffer(end[:-4], "<u8").reshape(count, count, 2)
+            places = (index[whole.top // side, whole.left // side].tolist() for whole in wholes)
+            spans = [(start, start + size) for start, size in places]
+            for whole, content in zip(wholes, read_spans(spans), strict=True):
+                _BLOSC.decode(content, out=chunk)
                 if part := whole.overlap(window):
                     out[(..., *part.within(window))] = chunk[(..., *part.within(whole))]
-        except (OSError, ValueError, RuntimeError) as error:
+        except (ValueError, RuntimeError) as error:
             raise InputError(f"{path} is damaged ({error}); delete it and run again") from None
+
+
+@contextmanager
+def _opened(path: AnyPath, count: int) -> Iterator[tuple[bytes, ReadSpans]]:
+    """A file's last `count` bytes, and a way to read others."""
+    if isinstance(path, BucketPath):
+        yield path.read_end(count), path.read_spans
+        return
+
+    def read(spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
+        traffic.add(read=sum(end - start for start, end in spans))
+        return (os.pread(file.fileno(), end - start, start) for start, end in spans)
+
+    with path.open("rb", buffering=0) as file:
+        yield os.pread(file.fileno(), count, max(file.seek(0, os.SEEK_END) - count, 0)), read
 
 
 def _checksum(data: bytes) -> bytes:

@@ -1,11 +1,11 @@
 """A Zarr store that is filled tile by tile and knows which tiles are done."""
 
 import json
-import shutil
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,19 @@ from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window
 from cropcube.store.layout import FORMAT_VERSION, Layout, create_store
 from cropcube.store.shards import read_shard, write_shard
-from cropcube_catalog.paths import replace_folder, scratch, write_bytes
+from cropcube_catalog.paths import (
+    AnyPath,
+    for_each,
+    names_under,
+    remove,
+    replace_folder,
+    scratch,
+    write_bytes,
+)
 
-_FAILED = "failed"
+_FAILED, _METADATA = "failed", "zarr.json"
+_SHARD = re.compile(r"([^/]+)/c/(?:0/)?(\d+)/(\d+)")
+_MARKER = re.compile(r"_tiles/\d+/(\d+_\d+)\.(\w+)")
 
 
 @dataclass(frozen=True)
@@ -29,115 +39,130 @@ class TileStore:
     its inputs, so that one listing gives the state of the whole store.
     """
 
-    path: Path
+    path: AnyPath
     layout: Layout
 
     def exists(self) -> bool:
         """Whether the path holds a store of this very layout."""
-        try:
-            ours = json.loads((self.path / "zarr.json").read_bytes())["attributes"]["cropcube"]
-        except (FileNotFoundError, NotADirectoryError, KeyError, ValueError):
+        if self._held_layout() != self.layout.fingerprint:
             return False
-        if ours["format"] > FORMAT_VERSION:
-            raise InputError(f"{self.path} was written by a newer cropcube; upgrade to use it")
-        arrays = (self.path / name / "zarr.json" for name in self.layout.variables)
-        return ours["layout"] == self.layout.fingerprint and all(map(Path.exists, arrays))
+        arrays = [self.path / name / _METADATA for name in self.layout.variables]
+        return all(for_each(self.path, lambda array: array.is_file(), arrays))
 
     def working(self) -> "TileStore":
         """Where to write: beside a store of another layout, which stays until this one is whole."""
-        if self.path.exists() and not self.exists():
-            return TileStore(self.path.with_name(f"{self.path.name}.new"), self.layout)
+        new = TileStore(self.path.with_name(f"{self.path.name}.new"), self.layout)
+        if not self.exists() and (self._held_layout() is not None or new.exists()):
+            return new
         return self
 
     def create(self) -> None:
         if not self.exists():
             with scratch(self.path) as folder:
                 create_store(folder / "store", self.layout)
-                replace_folder(folder / "store", self.path)
+                replace_folder(folder / "store", self.path, last=_METADATA)
 
     def done(self) -> dict[str, str]:
-        """The fingerprint of each finished tile that still has all its shards, by its name."""
-        shards = Counter(tile for tile, _ in self._shards())
-        return {
-            tile: state
-            for tile, state in self._markers()
-            if state != _FAILED and shards[tile] == len(self.layout.variables)
-        }
+        """The fingerprint of each finished tile that still has all its shards, by its name.
+
+        A tile with two was written by two runs at once, and may hold shards of both.
+        """
+        names = self._names()
+        shards = Counter(tile for name in names if (tile := self._tile_of_shard(name)))
+        marks = defaultdict(list)
+        for tile, state in _markers(names):
+            if state != _FAILED and shards[tile] == len(self.layout.variables):
+                marks[tile].append(state)
+        return {tile: states[0] for tile, states in marks.items() if len(states) == 1}
 
     def failures(self) -> dict[str, str]:
-        return {
-            tile: self._marker(tile, state).read_text(encoding="utf-8")
-            for tile, state in self._markers()
-            if state == _FAILED
-        }
+        tiles = [tile for tile, state in _markers(self._names()) if state == _FAILED]
+        causes = for_each(self.path, lambda t: self._marker(t, _FAILED).read_text("utf-8"), tiles)
+        return dict(zip(tiles, causes, strict=True))
 
     def record_failure(self, tile: Window, message: str) -> None:
-        write_bytes(self._marker(tile.name, _FAILED), message.encode())
+        with suppress(OSError):  # the storage may be what failed
+            write_bytes(self._marker(tile.name, _FAILED), message.encode())
 
     def write(self, tile: Window, arrays: Mapping[str, NDArray[Any]], fingerprint: str) -> None:
-        self._unmark(tile)
-        for name, values in arrays.items():
+        def write(name: str) -> None:
             fill = self.layout.variables[name].fill or 0
-            write_shard(self._shard(name, tile), values, self.layout, fill)
+            write_shard(self._shard(name, tile), arrays[name], self.layout, fill)
+
+        self._unmark(tile)
+        for_each(self.path, write, arrays, at_once=4)
         write_bytes(self._marker(tile.name, fingerprint), b"")
 
     def read(self, names: Sequence[str], window: Window) -> NDArray[Any]:
         """Stored values of variables, as (variable, [period,] y, x)."""
         dtype = np.result_type(*(self.layout.variables[name].dtype for name in names))
         values = np.empty((len(names), *self.layout.leading, *window.shape), dtype)
-        for target, name in zip(values, names, strict=True):
-            variable = self.layout.variables[name]
-            for tile in window.tiles(self.layout.tile, shape_of(self.layout.grid)):
-                path, part = self._shard(name, tile), tile.overlap(window) or tile
-                out = target[(..., *part.within(window))]
-                if path.exists():
-                    inside = part.shifted(-tile.top, -tile.left)
-                    read_shard(path, inside, self.layout, out, variable.dtype)
-                else:
-                    out.fill(variable.fill or 0)
+
+        def read(shard: tuple[int, Window]) -> None:
+            number, tile = shard
+            name, part = names[number], tile.overlap(window) or tile
+            variable, out = self.layout.variables[name], values[number][(..., *part.within(window))]
+            inside = part.shifted(-tile.top, -tile.left)
+            try:
+                read_shard(self._shard(name, tile), inside, self.layout, out, variable.dtype)
+            except FileNotFoundError:
+                out.fill(variable.fill or 0)
+
+        tiles = list(window.tiles(self.layout.tile, shape_of(self.layout.grid)))
+        for_each(self.path, read, [(n, tile) for n in range(len(names)) for tile in tiles])
         return values
 
     def keep_only(self, tiles: Iterable[Window]) -> None:
         """Erase the tiles that have left the boundary, whether they were finished or not."""
-        wanted = {tile.name for tile in tiles}
-        for name, state in self._markers():
-            if name not in wanted:
-                self._marker(name, state).unlink()
-        for tile, shard in self._shards():
-            if tile not in wanted:
-                shard.unlink()
+        wanted, names = {None, *(tile.name for tile in tiles)}, self._names()
+        markers = [self._marker(t, state) for t, state in _markers(names) if t not in wanted]
+        shards = [self.path / name for name in names if self._tile_of_shard(name) not in wanted]
+        for files in (markers, shards):
+            for_each(self.path, lambda file: file.unlink(), files)
 
     def adopt(self, working: "TileStore") -> None:
         """Make a finished working store the real one."""
         if working.path != self.path:
-            replace_folder(working.path, self.path)
-        shutil.rmtree(self.path.with_name(f"{self.path.name}.new"), ignore_errors=True)
+            replace_folder(working.path, self.path, last=_METADATA)
+        elif (left := self.path.with_name(f"{self.path.name}.new")).is_dir():
+            remove(left)
 
-    def _shard(self, variable: str, tile: Window) -> Path:
-        side, period = self.layout.tile, "0" if self.layout.periods else ""
-        return Path(self.path, variable, "c", period, str(tile.top // side), str(tile.left // side))
+    def _held_layout(self) -> str | None:
+        try:
+            content = (self.path / _METADATA).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        try:
+            ours = json.loads(content)["attributes"]["cropcube"]
+        except (KeyError, ValueError):
+            return ""
+        if ours["format"] > FORMAT_VERSION:
+            raise InputError(f"{self.path} was written by a newer cropcube; upgrade to use it")
+        return str(ours["layout"])
 
-    def _shards(self) -> list[tuple[str | None, Path]]:
-        """Every shard file, after the name of its tile, or None if its write was cut short."""
-        side, pattern = self.layout.tile, "c/0/*/*" if self.layout.periods else "c/*/*"
-        files = (
-            file for name in self.layout.variables for file in (self.path / name).glob(pattern)
-        )
-        return [
-            (f"{int(f.parent.name) * side}_{int(f.name) * side}" if f.name.isdigit() else None, f)
-            for f in files
-            if f.parent.name.isdigit()
-        ]
+    def _names(self) -> list[str]:
+        return names_under(self.path) if self.exists() else []
 
-    def _marker(self, tile: str, state: str) -> Path:
+    def _shard(self, variable: str, tile: Window) -> AnyPath:
+        side, period = self.layout.tile, "0/" if self.layout.periods else ""
+        return self.path / f"{variable}/c/{period}{tile.top // side}/{tile.left // side}"
+
+    def _tile_of_shard(self, name: str) -> str | None:
+        found, side = _SHARD.fullmatch(name), self.layout.tile
+        if not found or found[1] not in self.layout.variables:
+            return None
+        return f"{int(found[2]) * side}_{int(found[3]) * side}"
+
+    def _marker(self, tile: str, state: str) -> AnyPath:
         # A folder for each row of tiles keeps the look-up of one tile's markers short.
-        return self.path / "_tiles" / tile.partition("_")[0] / f"{tile}.{state}"
-
-    def _markers(self) -> list[tuple[str, str]]:
-        files = (self.path / "_tiles").glob("*/[0-9]*") if self.exists() else ()
-        return [(file.stem, file.suffix[1:]) for file in files]
+        return self.path / f"_tiles/{tile.partition('_')[0]}/{tile}.{state}"
 
     def _unmark(self, tile: Window) -> None:
-        pattern = self._marker(tile.name, "*")
-        for marker in list(pattern.parent.glob(pattern.name)):
-            marker.unlink(missing_ok=True)
+        row = self._marker(tile.name, "").parent
+        for name in names_under(row):
+            if name.startswith(f"{tile.name}."):
+                (row / name).unlink(missing_ok=True)
+
+
+def _markers(names: Iterable[str]) -> list[tuple[str, str]]:
+    return [(found[1], found[2]) for found in map(_MARKER.fullmatch, names) if found]

@@ -41,7 +41,8 @@ def _run(result: RunResult) -> None:
         say(f"Counts:  {result.histograms.path}")
     for each in result.maps:
         say(f"Map:     {each.path}")
-    say(f"Catalog: {result.catalog}\nReport:  {result.report}")
+    if result.catalog:
+        say(f"Catalog: {result.catalog}\nReport:  {result.report}")
 
 
 def _experiment(result: ExperimentResult) -> None:

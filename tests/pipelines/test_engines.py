@@ -11,8 +11,8 @@ import xarray as xr
 from distributed import LocalCluster
 
 import cropcube
+from cropcube.engines.actors import place_actors
 from cropcube.engines.dask import dask_pool
-from cropcube.engines.ray import Placement, place_actors
 from cropcube.engines.runner import Failure, run_tasks, thread_pool
 from cropcube.errors import InputError
 from tests.jobs import build, load, write_job
@@ -59,22 +59,30 @@ def is_loopback(address):
 
 def test_embedded_dask_listens_on_loopback_alone():
     with dask_pool(None, 2) as pool:
-        assert pool.submit(lambda: 7).result() == 7
+        assert [result for _, result in run_tasks(pool, [lambda: 7], "test")] == [7]
         found = listeners(psutil.Process())
     assert found and all(map(is_loopback, found))
 
 
 @pytest.mark.parametrize(
-    ("nodes", "most", "expected"),
+    ("nodes", "gpus", "most", "expected"),
     [
-        ([{"CPU": 2}], None, [(2, 0)]),
-        ([{"CPU": 2}], 2, [(1, 0)] * 2),
-        ([{"CPU": 16}, {"CPU": 0}], None, [(4, 0)] * 4),
-        ([{"CPU": 8}, {"CPU": 16, "GPU": 4}, {"CPU": 6, "GPU": 1}], None, [(4, 1)] * 4 + [(6, 1)]),
+        ([{"CPU": 2}], 0, None, [(2, 0)]),
+        ([{"CPU": 2}], 0, 2, [(1, 0)] * 2),
+        ([{"CPU": 16}, {"CPU": 0}], 0, None, [(4, 0)] * 4),
+        (
+            [{"CPU": 8}, {"CPU": 16, "GPU": 4}, {"CPU": 6, "GPU": 1}],
+            1,
+            None,
+            [(4, 1)] * 4 + [(6, 1)],
+        ),
+        ([{"CPU": 12, "GPU": 2}], 0.3, None, [(2, 0.3)] * 6),
+        ([{"CPU": 2, "GPU": 1}], 0.2, 3, [(0, 0.2)] * 3),
     ],
 )
-def test_actors_go_to_gpus_or_else_share_the_cores(nodes, most, expected):
-    assert place_actors(nodes, most) == [Placement(*each) for each in expected]
+def test_actors_go_to_gpus_or_else_share_the_cores(nodes, gpus, most, expected):
+    placed = place_actors(dict(enumerate(nodes)), gpus, most)
+    assert [(each.cpus, each.gpus) for each in placed] == expected
 
 
 ON_LOGICAL_GPUS = """

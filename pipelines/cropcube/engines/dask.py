@@ -2,18 +2,25 @@
 
 import logging
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from typing import Any, cast
 
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, Worker
+from distributed.protocol.pickle import dumps
 from distributed.system import MEMORY_LIMIT
 
-from cropcube.engines.runner import Pool, attempt
-from cropcube.errors import InputError
+from cropcube.engines.batches import Batch, abandon, entrance
+from cropcube.engines.runner import Answer, Pool
+from cropcube.engines.waiting import Waiting
+from cropcube.errors import CropcubeError, InputError
 
 _THREADS_A_WORKER = 2
 _BYTES_A_THREAD = 2**30
@@ -25,24 +32,72 @@ _QUIET = {
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.limit": "1h",
 }
+# An adaptive cluster grows while more than five seconds of work wait for each thread. The
+# scheduler holds this backlog, and hands it to whichever worker is free.
+_BACKLOG_A_THREAD, _MOST_BACKLOG = 32, 1024  # batches
+_LOOK_SECONDS = 1
 
 
 @contextmanager
 def dask_pool(address: str | None, threads: int | None) -> Iterator[Pool]:
     """`threads` is how many tiles an embedded cluster computes at once."""
+    name, numbers, enter = uuid.uuid4().hex, count(), entrance("Dask")
+    cluster, threads = None, threads or _affordable_threads()
     with ExitStack() as stack:
         if address is None:
             stack.enter_context(dask.config.set(_QUIET))
-            cluster = stack.enter_context(_embedded(threads or _affordable_threads()))
-            client = stack.enter_context(Client(cluster, set_as_default=False))
-        else:
-            try:
-                client = stack.enter_context(Client(address, set_as_default=False, timeout="15s"))
-            except (OSError, ValueError) as error:
-                raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
-            client.wait_for_workers(1)
-        executor = client.get_executor(pure=False)
-        yield Pool(partial(executor.submit, attempt), 2 * sum(client.nthreads().values()))
+            cluster = stack.enter_context(_embedded(threads))
+        try:
+            client = Client(cluster or address, set_as_default=False, timeout="15s")
+        except (OSError, ValueError) as error:
+            raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+        stack.enter_context(client)  # when it leaves, the scheduler drops its tasks, and no more
+        executor = client.get_executor()
+
+        def submit(tasks: Sequence[Any]) -> Answer:
+            key = f"cropcube-{name}", next(numbers)
+            return cast(Answer, executor.submit(enter, dumps(Batch(name, tasks)), key=key))
+
+        try:
+            yield Pool(submit, _Size(client).slots if address else lambda _: 2 * threads, _deaths)
+        except KeyboardInterrupt:
+            abandon(name)
+            for worker in cluster.workers.values() if cluster else ():
+                if isinstance(worker, Worker):
+                    client.sync(worker.close, executor_wait=False)
+            raise
+
+
+class _Size:
+    """Follows a cluster whose workers come and go."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._address = client, client.scheduler.address  # type: ignore[union-attr]
+        self._threads, self._looked = 0, -math.inf
+        self._waiting = Waiting()
+
+    def slots(self, unfinished: int) -> int:
+        if self._client.status == "running" and time.monotonic() > self._looked + _LOOK_SECONDS:
+            with suppress(OSError):
+                self._threads, self._looked = (
+                    sum(self._client.nthreads().values()),
+                    time.monotonic(),
+                )
+        if self._client.status == "connecting":  # it gives up by itself
+            return 0
+        if self._client.status != "running":
+            raise CropcubeError(
+                f"the Dask scheduler at {self._address} has gone; start it and run again"
+            )
+        self._waiting.on(None if self._threads else f"Dask workers at {self._address}")
+        return 2 * self._threads + min(_BACKLOG_A_THREAD * max(self._threads, 1), _MOST_BACKLOG)
+
+
+def _deaths(error: BaseException) -> int:
+    """The scheduler moves a dead worker's tasks by itself, and tells us only when it gives up."""
+    if isinstance(error, KilledWorker):
+        return error.allowed_failures + 1
+    return int(isinstance(error, CancelledError))
 
 
 def _affordable_threads() -> int:

@@ -1,13 +1,13 @@
-"""The worker that holds a model: a Ray actor, or an object in this process."""
+"""The worker that holds a model: a Ray actor's process, or an object in this one."""
 
 import threading
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cropcube.engines.runner import Pool, attempt, thread_pool
+from cropcube.engines.runner import Pool, thread_pool
 from cropcube.errors import as_input_error
+from cropcube.store.models import model_at
+from cropcube_catalog.paths import AnyPath
 
 if TYPE_CHECKING:
     from cropcube_models.inference.engine import Predictor
@@ -20,20 +20,27 @@ class Mapper:
     def __init__(self, threads: int | None) -> None:
         self._threads = threads
         self._lock = threading.Lock()
-        self._predictors: dict[tuple[Path, str], Predictor] = {}
+        self._predictors: dict[tuple[AnyPath, str], Predictor] = {}
+        self.sides: dict[Predictor, int] = {}
+        """The largest window to give a model, once it has run out of memory."""
 
-    def predictor(self, model: Path, precision: str) -> "Predictor":
+    def predictor(self, model: AnyPath, precision: str) -> "Predictor":
         """The model, loaded on first use."""
         with self._lock, as_input_error():
             if (model, precision) not in self._predictors:
                 from cropcube_models.inference.engine import Predictor
 
-                loaded = Predictor(model, precision=precision, threads=self._threads)
+                loaded = Predictor(model_at(model), precision=precision, threads=self._threads)
                 self._predictors[model, precision] = loaded
             return self._predictors[model, precision]
 
-    def run(self, task: Callable[["Mapper"], Any]) -> Any:
-        return attempt(task, self)
+
+_resident: dict[int, Mapper] = {}
+
+
+def resident(threads: int) -> tuple[Mapper]:
+    """The arguments of a task in an actor, whose process lasts as long as its pool."""
+    return (_resident.setdefault(threads, Mapper(threads)),)
 
 
 def local_pool() -> AbstractContextManager[Pool]:

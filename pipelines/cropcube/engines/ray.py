@@ -1,119 +1,121 @@
-"""Ray actors for inference: one for each GPU, or CPU actors where there is none."""
+"""Ray, embedded or at an address."""
 
 import logging
-import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
+import signal
+import socket
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 from unittest.mock import patch
 
-from cropcube.engines.mapper import TILES_AT_ONCE, Mapper
 from cropcube.engines.runner import Pool
 from cropcube.errors import InputError
-from cropcube.progress import say
 
-_CORES_AN_ACTOR = 4  # each actor is a process with its own torch, which takes over half a GiB
-_PATIENCE = 30  # seconds
-_EMBEDDED = {
+_ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every listener on loopback, on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
 }
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+_CONNECT_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class Placement:
-    cpus: int
-    gpus: int
-
-
-def place_actors(nodes: Sequence[Mapping[str, float]], most: int | None = None) -> list[Placement]:
-    """What each actor asks for, given each node's resources. A node's cores are shared out."""
-    on_gpus = any(node.get("GPU", 0) >= 1 for node in nodes)
-    placements = []
-    for node in nodes:
-        cpus = int(node.get("CPU", 0))
-        if on_gpus:
-            count = int(node.get("GPU", 0))
-        else:
-            count = min(cpus, most or math.ceil(cpus / _CORES_AN_ACTOR))
-        placements += [Placement(cpus // count, int(on_gpus)) for _ in range(count)]
-    return placements[:most]
+def is_embedded(address: str | None) -> bool:
+    return not address or address == "local"
 
 
 @contextmanager
 def connected(address: str | None, **resources: Any) -> Iterator[None]:
     """Join Ray at `address`, or start it here, unless the calling program already has."""
-    if address is None:
-        os.environ.update(_EMBEDDED)  # Ray reads these when it is imported
+    # Told 127.0.0.1, Ray would go by the machine's outside address instead.
+    if is_embedded(address) or _host_and_port(str(address))[0] in ("127.0.0.1", "localhost"):
+        os.environ.update(_ON_LOOPBACK)  # Ray reads these when it is imported
     import ray
-    from ray._private.node import Node
 
     if ray.is_initialized():
         yield
         return
-    quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address is None:
-        # Ray's API server asks cloud metadata addresses where it runs even when the dashboard and
-        # usage statistics are off, and no option leaves it out. Actors do not need it.
-        with patch.object(Node, "start_api_server"):
-            ray.init(
-                "local",
-                include_dashboard=False,
-                object_store_memory=80 * 2**20,  # pixels travel through the Zarr store instead
-                _node_ip_address="127.0.0.1",
-                **resources,
-                **quiet,
-            )
-    else:
-        try:
-            ray.init(address, **quiet)
-        except (OSError, ValueError) as error:
-            raise InputError(f"no Ray cluster answers at {address}: {error}") from None
     try:
+        with _own_signals(held=is_embedded(address)):
+            _start(resources) if is_embedded(address) else _join(str(address))
         yield
     finally:
-        ray.shutdown()
+        with _own_signals(held=True):
+            ray.shutdown()  # of a cluster at an address, this only lets go
 
 
 @contextmanager
-def ray_pool(address: str | None, actors: int | None) -> Iterator[Pool]:
+def ray_pool(
+    address: str | None, actors: int | None, gpu_share: float | None = None
+) -> Iterator[Pool]:
     """A pool whose tasks take the actor's Mapper as their argument."""
     with connected(address):
-        import ray
+        from cropcube.engines.actors import Actors, deaths
 
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        placements = place_actors(nodes, actors)
-        if not placements:
-            raise InputError("the Ray cluster has no CPUs or GPUs; start a worker node")
-        actor_class: Any = ray.remote(Mapper)
-        handles = [
-            actor_class.options(
-                num_cpus=place.cpus,
-                num_gpus=place.gpus,
-                max_concurrency=TILES_AT_ONCE,
-                max_restarts=3,
-            ).remote(max(place.cpus, 1))
-            for place in placements
-        ]
-        # On a shared cluster some actors may have to wait for cores; they get work once they run.
-        started = [handle.__ray_ready__.remote().future() for handle in handles]
-        while not wait(started, _PATIENCE).done:
-            say("waiting for free cores or GPUs in the Ray cluster")
-        busy: list[list[Future[Any]]] = [[] for _ in handles]
-
-        def submit(task: Any) -> Future[Any]:
-            for futures in busy:
-                futures[:] = [future for future in futures if not future.done()]
-            running = (index for index, start in enumerate(started) if start.done())
-            idlest = min(running, key=lambda index: len(busy[index]))
-            busy[idlest].append(handles[idlest].run.remote(task).future())
-            return busy[idlest][-1]
-
+        fleet = Actors(actors, gpu_share, may_grow=not is_embedded(address))
         try:
-            yield Pool(submit, TILES_AT_ONCE * len(handles))
+            yield Pool(fleet.submit, fleet.slots, deaths)
         finally:
-            for handle in handles:
-                ray.kill(handle)
+            fleet.close()
+
+
+def _start(resources: dict[str, Any]) -> None:
+    import ray
+
+    from cropcube.engines.ray_node import without_lookups
+
+    with without_lookups():
+        ray.init(
+            "local",
+            include_dashboard=False,
+            object_store_memory=80 * 2**20,  # pixels travel through the Zarr store instead
+            _node_ip_address="127.0.0.1",
+            **resources,
+            **_QUIET,
+        )
+
+
+def _join(address: str) -> None:
+    """A driver that joins starts no process of Ray's, so nothing here asks for metadata."""
+    import ray
+
+    host, port = _host_and_port(address)
+    try:
+        if port.isdecimal():  # Ray itself would go on trying for minutes
+            socket.create_connection((host, int(port)), _CONNECT_SECONDS).close()
+        ray.init(address, **_QUIET)
+    except (OSError, ValueError, RuntimeError, ImportError, OverflowError) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(
+            f"no Ray cluster answers at {address} ({cause}); give ray://HOST:10001, or on one of "
+            "the cluster's nodes give auto or the head's HOST:6379"
+        ) from None
+
+
+def _host_and_port(address: str) -> tuple[str, str]:
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    return host.strip("[]"), port
+
+
+@contextmanager
+def _own_signals(held: bool) -> Iterator[None]:
+    """Ray takes SIGTERM when it starts, and resets it when it stops, so put our handler back.
+
+    Signals that are `held` arrive afterwards, when Ray knows of every process that it started.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    ours = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    arrived: list[int] = []
+    for number in ours if held else ():
+        signal.signal(number, lambda number, _: arrived.append(number))
+    try:
+        with patch("ray._private.utils.set_sigterm_handler"):
+            yield
+    finally:
+        for number, handler in ours.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if arrived:
+            signal.raise_signal(arrived[0])

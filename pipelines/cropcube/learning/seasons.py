@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -17,6 +16,7 @@ from cropcube.space.masks import cut_into_tiles
 from cropcube.space.windows import Window
 from cropcube.steps.tiled import StartPool, results_of
 from cropcube.store.files import read_record, write_json
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.domain import changes_in
 from cropcube_models.pixels import Pixels
 from cropcube_models.season import DAYS, MIN_PERIODS, MIN_PIXELS, Floats, Season
@@ -66,7 +66,7 @@ class _CountTask:
 class Alignment:
     """`path` keeps the season of each cell of the image with that `identity`."""
 
-    path: Path
+    path: AnyPath
     align: str
     identity: str
 
@@ -112,7 +112,7 @@ class Alignment:
 
 
 @lru_cache(maxsize=4)
-def _cells(path: Path, identity: str) -> NDArray[Any] | None:
+def _cells(path: AnyPath, identity: str) -> NDArray[Any] | None:
     """Green-up and dry-down as (2, row, column)."""
     cells = json.loads(path.read_bytes())["cells"]
     return None if cells is None else np.moveaxis(np.array(cells), -1, 0)

@@ -1,8 +1,8 @@
 """Training into a model folder, which is replaced only by a whole model."""
 
-import shutil
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +15,8 @@ from cropcube.learning.sources import Source
 from cropcube.progress import say, track
 from cropcube.results import Json
 from cropcube.store.files import digest, fingerprint, stamp
-from cropcube_catalog.paths import replace_folder
+from cropcube.store.models import model_at
+from cropcube_catalog.paths import AnyPath, copy, remove, replace_folder, scratch, version_of
 from cropcube_models.classes import ClassScheme
 from cropcube_models.errors import ModelError
 from cropcube_models.inputs import Inputs
@@ -25,21 +26,25 @@ from cropcube_models.training.settings import TRAINING_VERSION, TrainSettings
 if TYPE_CHECKING:
     from cropcube_models.training.points import Points
 
+_MODEL, _CHECKPOINT = "model", "checkpoint"
+
 
 @dataclass(frozen=True)
 class Training(ABC):
     """`base` is the folder of a model to fine-tune."""
 
-    folder: Path
+    folder: AnyPath
     settings: TrainSettings
-    base: Path | None
+    base: AnyPath | None
 
     @abstractmethod
     def _data(self) -> object:
         """What tells that the training data have changed."""
 
     @abstractmethod
-    def _fit(self, work: Path, progress: Progress) -> tuple[ModelSpec, list[Json]]:
+    def _fit(
+        self, work: Path, base: Path | None, progress: Progress
+    ) -> tuple[ModelSpec, list[Json]]:
         """Train into `work`/model. Returns the spec, and the ground that was learnt from."""
 
     @cached_property
@@ -50,56 +55,79 @@ class Training(ABC):
 
     def is_done(self) -> bool:
         """Whether the folder holds this very model, undamaged."""
-        try:
-            made = read_spec(self.folder).provenance
-            if self.base:
-                read_spec(self.base)
-        except ModelError:
-            return False
-        now = self.fingerprint, digest(self.folder / WEIGHTS_FILE)
-        return (made.get("fingerprint"), made.get("weights_sha256")) == now
+        return self._is_in(self.folder)
 
     def run(self, trainers: Trainers = Trainers()) -> ModelSpec:  # noqa: B008
         """Train, or carry on from the last checkpoint. An older model stays until this is whole."""
-        _refuse_foreign(self.folder)
+        prefix, name = f".{self.folder.name}.training-", f"train {self.folder.name}"
+        beside = self.folder.parent.iterdir() if self.folder.parent.is_dir() else ()
+        earlier = [path for path in beside if path.name.startswith(prefix)]
+        _refuse_foreign(self.folder, interrupted=bool(earlier))
         if self.base and self.base.resolve() == self.folder.resolve():
             raise InputError(f"fine-tuning would replace {self.base}; choose a new folder")
-        prefix, name = f".{self.folder.name}.training-", f"train {self.folder.name}"
-        work = self.folder.with_name(prefix + self.fingerprint)
-        work.mkdir(parents=True, exist_ok=True)
-        try:
-            with as_input_error(f"{name}: "), track(name) as update:
-                trainers.run(
-                    partial(self._work, work),
-                    work,
-                    self.settings.schedule.batch,
-                    lambda step, total, loss: update(step, total, f"steps, loss {loss:.3f}"),
-                )
-        finally:
-            if not any(work.iterdir()):
-                work.rmdir()
-        replace_folder(work / "model", self.folder)
-        for path in self.folder.parent.iterdir():
-            if path.name.startswith(prefix):
-                shutil.rmtree(path)
-        spec = read_spec(self.folder)
+        with as_input_error(f"{name}: "):
+            if self.base:
+                read_spec(model_at(self.base))
+            work = self.folder.with_name(prefix + self.fingerprint)
+            if isinstance(work, Path):  # a folder that cannot be made fails now, not after hours
+                with scratch(work):
+                    pass
+            if not self._is_in(work / _MODEL):
+                with track(name) as update:
+                    trainers.run(
+                        partial(self._work, work),
+                        self.settings.schedule.batch,
+                        lambda step, total, loss: update(step, total, f"steps, loss {loss:.3f}"),
+                    )
+        if not self._is_in(work / _MODEL):
+            raise InputError(
+                f"{name}: the trainer wrote to its own disk, where this machine cannot see "
+                f"{work.parent}; put the output in a bucket, or on a disk that both share"
+            )
+        replace_folder(work / _MODEL, self.folder, last=SPEC_FILE)
+        for path in {work, *earlier}:
+            remove(path)
+        spec = read_spec(model_at(self.folder))
         absent = [label for label, count in spec.training["pixels"].items() if not count]
         if absent:
             fate = "the model may forget it" if self.base else "none will be mapped"
             say(f"{name}: no pixel is labelled {' or '.join(absent)}, so {fate}")
         return spec
 
-    def _work(self, work: Path, progress: Progress, is_first: bool) -> None:
-        spec, seen = self._fit(work, progress)
-        if is_first:
-            earlier = read_spec(self.base).provenance.get("seen", []) if self.base else []
+    def _is_in(self, folder: AnyPath) -> bool:
+        try:
+            made = read_spec(local := model_at(folder)).provenance
+            if self.base:
+                read_spec(model_at(self.base))
+        except ModelError:
+            return False
+        now = self.fingerprint, digest(local / WEIGHTS_FILE)
+        return (made.get("fingerprint"), made.get("weights_sha256")) == now
+
+    def _work(self, work: AnyPath, progress: Progress, is_first: bool) -> None:
+        """On a worker's own disk. Only checkpoints and the finished model go to `work`."""
+        base = self.base and model_at(self.base)
+        with tempfile.TemporaryDirectory(prefix="cropcube-training-") as folder:
+            own = Path(folder)
+            save = _mirrored(own / _CHECKPOINT, work / _CHECKPOINT)
+
+            def stepped(step: int, total: int, loss: float) -> None:
+                save()
+                progress(step, total, loss)
+
+            spec, seen = self._fit(own, base, stepped)
+            if not is_first:
+                return
+            earlier = read_spec(base).provenance.get("seen", []) if base else []
             provenance = {
                 "fingerprint": self.fingerprint,
-                "weights_sha256": digest(work / "model" / WEIGHTS_FILE),
-                "base_sha256": self.base and digest(self.base / WEIGHTS_FILE),
+                "weights_sha256": digest(own / _MODEL / WEIGHTS_FILE),
+                "base_sha256": base and digest(base / WEIGHTS_FILE),
                 "seen": earlier + seen,
             }
-            write_spec(work / "model", replace(spec, provenance=provenance))
+            write_spec(own / _MODEL, replace(spec, provenance=provenance))
+            for name in (WEIGHTS_FILE, SPEC_FILE):
+                copy(own / _MODEL / name, work / _MODEL / name)
 
 
 @dataclass(frozen=True)
@@ -120,7 +148,9 @@ class RasterTraining(Training):
             for s in self.sources
         ]
 
-    def _fit(self, work: Path, progress: Progress) -> tuple[ModelSpec, list[Json]]:
+    def _fit(
+        self, work: Path, base: Path | None, progress: Progress
+    ) -> tuple[ModelSpec, list[Json]]:
         from cropcube_models.training.fit import train
 
         if not self.sources:
@@ -130,10 +160,10 @@ class RasterTraining(Training):
             self.sources,
             first.image.inputs,
             first.label_files.scheme,
-            work / "model",
+            work / _MODEL,
             self.settings,
-            base=self.base,
-            checkpoint=work / "checkpoint",
+            base=base,
+            checkpoint=work / _CHECKPOINT,
             progress=progress,
         )
         spec = trained.spec
@@ -152,14 +182,36 @@ class SampleTraining(Training):
     def _data(self) -> object:
         return [each.digest() for each in self.sets], self.inputs, self.classes, self.seen
 
-    def _fit(self, work: Path, progress: Progress) -> tuple[ModelSpec, list[Json]]:
+    def _fit(
+        self, work: Path, base: Path | None, progress: Progress
+    ) -> tuple[ModelSpec, list[Json]]:
         from cropcube_models.training.fit import train_on_points
 
-        job = self.sets, self.inputs, self.classes, work / "model", self.settings
-        return train_on_points(*job, base=self.base, progress=progress), self.seen
+        job = self.sets, self.inputs, self.classes, work / _MODEL, self.settings
+        return train_on_points(*job, base=base, progress=progress), self.seen
 
 
-def _refuse_foreign(folder: Path) -> None:
-    held = {path.name for path in folder.glob("*")} - {".DS_Store"}
-    if folder.is_file() or held not in (set(), {SPEC_FILE}, {SPEC_FILE, WEIGHTS_FILE}):
+def _mirrored(own: Path, stored: AnyPath) -> Callable[[], None]:
+    """Fetch the last checkpoint. The function that is returned stores a newer one, if any."""
+    from cropcube_models.training.checkpoint import CHECKPOINT_FILE
+
+    own, stored = own / CHECKPOINT_FILE, stored / CHECKPOINT_FILE
+    if stored.is_file():
+        copy(stored, own)
+    saved = version_of(own)
+
+    def save() -> None:
+        nonlocal saved
+        if (now := version_of(own)) != saved:
+            copy(own, stored)
+            saved = now
+
+    return save
+
+
+def _refuse_foreign(folder: AnyPath, interrupted: bool) -> None:
+    """Weights alone are ours only if a training was `interrupted`: in a bucket they go first."""
+    held = {path.name for path in (folder.iterdir() if folder.is_dir() else ())} - {".DS_Store"}
+    ours = SPEC_FILE in held or interrupted or not held
+    if folder.is_file() or not (ours and held <= {SPEC_FILE, WEIGHTS_FILE}):
         raise InputError(f"{folder} holds something other than a model; choose a new folder")

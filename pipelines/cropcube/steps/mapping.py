@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.engines.mapper import Mapper
+from cropcube.errors import CropcubeError
 from cropcube.learning.seasons import NO_SEASON, Alignment
 from cropcube.reading.images import Image, RasterImage
 from cropcube.space.area import Area
@@ -19,33 +20,39 @@ from cropcube.steps.masking import Mask
 from cropcube.steps.tiled import StartPool, TiledOutput, TileTask
 from cropcube.store.files import digest, fingerprint
 from cropcube.store.layout import Layout, Variable
+from cropcube.store.models import model_at
 from cropcube.store.tiles import TileStore
-from cropcube_models.inference.windows import round_up, with_halo
+from cropcube_catalog.paths import AnyPath
+from cropcube_models.inference.windows import relative_to, round_up, split, window_shape, with_halo
 from cropcube_models.inputs import match_inputs
 from cropcube_models.pixels import Pixels
 from cropcube_models.spec import WEIGHTS_FILE, ModelSpec, read_spec
 
+if TYPE_CHECKING:
+    from cropcube_models.inference.engine import Predictor
+
 ALGORITHM = 1  # raise it when the same inputs would give other pixels
 _WINDOW_VALUES = 96 * 2**20  # pixels times channels read at once: 200 MB of 16-bit values
+_LEAST_SIDE = 32  # pixels; below it, a window is mostly halo
 
 
 @dataclass(frozen=True)
 class Model:
-    folder: Path
+    folder: AnyPath
     spec: ModelSpec
     fingerprint: str
 
     @classmethod
-    def load(cls, folder: Path) -> "Model":
-        spec = read_spec(folder)
-        return cls(folder, spec, fingerprint(digest(folder / WEIGHTS_FILE), spec))
+    def load(cls, folder: AnyPath) -> "Model":
+        spec = read_spec(local := model_at(folder))
+        return cls(folder, spec, fingerprint(digest(local / WEIGHTS_FILE), spec))
 
 
 @dataclass(frozen=True)
 class MapTask(TileTask):
     piece: BaseGeometry | None
     image: Image
-    model: Path
+    model: AnyPath
     precision: str
     alignment: Alignment | None
     mask: Mask | None
@@ -61,14 +68,44 @@ class MapTask(TileTask):
         for part in parts:
             if not inside[part.within(self.tile)].any():
                 continue
-            prediction = predictor.predict(*with_context(self.image, part, spec, self.alignment))
-            arrays["class"][part.within(self.tile)] = prediction.classes
-            arrays["confidence"][part.within(self.tile)] = prediction.confidence
+            pixels, core = with_context(self.image, part, spec, self.alignment)
+            place = part.within(self.tile)
+            arrays["class"][place], arrays["confidence"][place] = classify(
+                mapper, predictor, pixels, core
+            )
         if self.mask:
             self.mask.limit(self.tile, arrays["class"], arrays["confidence"], spec.classes.names)
         for values in arrays.values():
             values *= inside
         self.store.write(self.tile, arrays, self.fingerprint)
+
+
+def classify(
+    mapper: Mapper, predictor: "Predictor", pixels: Pixels, core: tuple[slice, slice]
+) -> NDArray[np.uint8]:
+    """Classes and confidence, as (2, y, x). When a GPU's memory runs out, windows are halved.
+
+    Each has its halo, so the result is the same. The mapper remembers the size that fitted.
+    """
+    from torch import OutOfMemoryError
+
+    spec, result = predictor.spec, np.empty((2, *window_shape(core)), np.uint8)
+    while True:
+        side = mapper.sides.get(predictor)
+        try:
+            for part in split(core, side, spec.stride) if side else [core]:
+                found = predictor.predict(pixels, part)
+                result[:, *relative_to(part, core)] = found.classes, found.confidence
+            return result
+        except OutOfMemoryError:
+            tried = max(window_shape(part))
+        # Only now has the exception let go of the tensors.
+        if spec.window or tried <= max(_LEAST_SIDE, spec.stride):
+            raise CropcubeError(
+                f"the GPU has too little free memory for a window of {tried} pixels; raise "
+                "gpu_share in [compute], or use a larger GPU"
+            )
+        mapper.sides[predictor] = round_up(max(tried // 2, _LEAST_SIDE), spec.stride)
 
 
 def with_context(
@@ -81,7 +118,7 @@ def with_context(
 
 
 def plan_map(
-    path: Path,
+    path: AnyPath,
     area: Area,
     image: Image,
     model: Model,

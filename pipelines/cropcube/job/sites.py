@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyproj
 import shapely
@@ -138,7 +137,7 @@ def boundary_of(table: AreaTable) -> Boundary:
         check_lonlat(table.bbox, "bbox")
         return Boundary(shapely.box(*table.bbox), grids.LONLAT, {})
     return read_boundary(
-        Path(str(table.boundary)),
+        path_of(str(table.boundary)),
         layer=table.layer,
         where=table.where,
         zone_field=table.zone_field,

@@ -5,20 +5,25 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import rasterio
 from odc.geo.geobox import GeoBox
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from cropcube.errors import InputError
+from cropcube.errors import InputError, as_input_error
 from cropcube_catalog.access import Access
-from cropcube_catalog.hrefs import is_url, unsigned
+from cropcube_catalog.errors import AssetError, UnavailableError
+from cropcube_catalog.hrefs import is_url, resolve, unsigned
+from cropcube_catalog.paths import AnyPath, is_bucket, path_of
 
 HEAD_BYTES = 2**15  # holds the whole header of a Landsat or Sentinel-2 COG
 _CACHE_BYTES = 2**27  # GDAL's default is 5% of the machine's memory in every process
+_REMOTE = "remote/"
 _RASTERS = (".tif", ".tiff", ".img", ".vrt", ".jp2")
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
+
+Folder = TypeVar("Folder", bound=AnyPath)
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -71,6 +76,52 @@ class _GdalFile(RangeFile):
             return b""
 
 
+class _RemoteFiles:
+    """What GDAL may open of a remote raster: the file, and the TIFFs behind a VRT."""
+
+    def __init__(
+        self, href: str, access: Access, head: tuple[bytes, int] | None, *, is_scene: bool
+    ) -> None:
+        self.name = f"{_REMOTE}file{Path(unsigned(href).partition('?')[0]).suffix}"
+        self._href, self._access, self._is_scene = href, access, is_scene
+        self._heads = {href: head or self._head(href)}
+        self._files: list[RangeFile] = []
+        self._failure: Exception | None = None
+
+    def open(self, path: str, mode: str = "rb") -> RangeFile:
+        href = self._href
+        if path != self.name:
+            is_part = self.name.lower().endswith(".vrt") and path.lower().endswith(
+                (".tif", ".tiff")
+            )
+            if not is_part:  # GDAL's search for side-car files
+                raise FileNotFoundError(path)
+            href = resolve(path.removeprefix(_REMOTE), href)
+        if href not in self._heads:
+            try:
+                self._heads[href] = self._head(href)
+            except Exception as error:
+                self._failure = error
+                raise FileNotFoundError(path) from None
+        self._files.append(_GdalFile(href, self._access, *self._heads[href]))
+        return self._files[-1]
+
+    @as_input_error()
+    def raise_failure(self) -> None:
+        if failure := next((file.failure for file in self._files if file.failure), self._failure):
+            raise failure from None
+
+    @as_input_error()
+    def _head(self, href: str) -> tuple[bytes, int]:
+        try:
+            return self._access.head(href, HEAD_BYTES)
+        except AssetError as error:
+            is_own = not self._is_scene and not isinstance(error, UnavailableError)
+            if is_own and not path_of(href).is_file():
+                raise InputError(f"{href} does not exist") from None
+            raise
+
+
 def grid_of(dataset: rasterio.DatasetReader) -> GeoBox:
     """A local CRS places nothing on the Earth, so it counts as none."""
     crs = dataset.crs
@@ -86,34 +137,42 @@ def gdal_settings() -> rasterio.Env:
 def open_dataset(
     href: str, access: Access | None = None, head: tuple[bytes, int] | None = None
 ) -> Iterator[rasterio.DatasetReader]:
-    """Open a path, or a URL through `access`. A failure, then or in a read, names the file."""
-    files: list[RangeFile] = []
-    name, opener = href, None
-    if access is not None and is_url(href):
-        name, known = "remote" + Path(unsigned(href)).suffix, head or access.head(href, HEAD_BYTES)
+    """Open a path, a bucket's URL, or any URL through `access`.
 
-        def opener(path: str, mode: str = "rb") -> RangeFile:
-            if path != name:  # GDAL's search for side-car files
-                raise FileNotFoundError(path)
-            files.append(_GdalFile(href, access, *known))
-            return files[-1]
-
+    A failure, then or in a read, names the file. It is an InputError unless it may pass.
+    """
+    name, remote = href, None
+    if is_url(href) and (access or is_bucket(href)):
+        remote = _RemoteFiles(href, access or Access(href), head, is_scene=access is not None)
+        name = remote.name
     elif not Path(href).exists():
         raise InputError(f"{href} does not exist")
+    # GDAL's own threads cannot call back into Python.
+    threads = {"VRT_NUM_THREADS": 1} if remote else {}
     try:
         with (
-            rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES),
-            rasterio.open(name, opener=opener) as dataset,
+            rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, **threads),
+            rasterio.open(name, opener=remote and remote.open) as dataset,
         ):
             yield dataset
     except RasterioError as error:
-        cause = next((file.failure for file in files if file.failure), error.__cause__ or error)
+        if remote:
+            remote.raise_failure()
+        cause = error.__cause__ or error
         raise InputError(f"{unsigned(href)} is corrupt or not a raster ({cause})") from None
+    if remote:  # GDAL goes on without tags that it could not read
+        remote.raise_failure()
 
 
-def images_in(folder: Path) -> list[Path]:
+def parts_of(dataset: rasterio.DatasetReader, href: str) -> list[str]:
+    """The files behind a VRT."""
+    parts = dataset.files[1:] if dataset.driver == "VRT" else []
+    return [resolve(part.split(_REMOTE, 1)[-1], href) if is_url(href) else part for part in parts]
+
+
+def images_in(folder: Folder) -> list[Folder]:
     """Rasters and pictures, but not a picture that is the preview of a raster of its name."""
-    files = sorted(path for path in folder.iterdir() if path.name[0] != ".")
+    files: list[Any] = sorted((path for path in folder.iterdir() if path.name[0] != "."), key=str)
     stems = {path.stem for path in files if path.suffix.lower() in _RASTERS}
     found = [
         path
@@ -125,7 +184,7 @@ def images_in(folder: Path) -> list[Path]:
     return found
 
 
-def rasters_in(folder: Path) -> list[Path]:
+def rasters_in(folder: Folder) -> list[Folder]:
     """The files that make up one layer. Pictures count only where there is nothing else."""
     found = images_in(folder)
     return [path for path in found if path.suffix.lower() in _RASTERS] or found

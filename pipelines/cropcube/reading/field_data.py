@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from cropcube.space import gcj02
 from cropcube.space.boundary import read_features
 from cropcube.space.grid import LONLAT, transformer
 from cropcube.tables.read import Table, read_table
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.class_names import classes_of
 from cropcube_models.classes import ClassScheme
 
@@ -54,7 +54,7 @@ Shapes = NDArray[np.object_]
 class FieldData:
     """One entry for each row of `table`. Geometries are in WGS 84 longitude and latitude."""
 
-    path: Path
+    path: AnyPath
     geometries: Shapes
     labels: NDArray[np.str_]
     table: Table
@@ -79,7 +79,7 @@ class FieldData:
 
 
 def read_field_data(
-    path: Path,
+    path: AnyPath,
     *,
     label: str | None = None,
     datum: str | None = None,

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +15,8 @@ from cropcube.reading.field_options import FieldOptions
 from cropcube.space.grid import LONLAT, crs_of, shape_of, transformer
 from cropcube.space.masks import LEAST_POLYGON, burn, outline
 from cropcube.space.windows import Window
-from cropcube.store.files import stamp
+from cropcube.store.inputs import stamps
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.class_names import canonical, classes_of
 from cropcube_models.classes import ClassScheme
 from cropcube_models.errors import ModelError
@@ -31,7 +31,7 @@ _UNNAMED = "(outline)"
 class FieldLabels:
     """Polygons in the grid's pixels, where a point is its own pixel, and the label of each."""
 
-    path: Path
+    path: AnyPath
     options: FieldOptions
     shapes: NDArray[np.object_]
     labels: NDArray[np.str_]
@@ -41,14 +41,18 @@ class FieldLabels:
 
     @classmethod
     def read(
-        cls, path: Path, grid: GeoBox, scheme: ClassScheme, options: FieldOptions, year: int | None
+        cls,
+        path: AnyPath,
+        grid: GeoBox,
+        scheme: ClassScheme,
+        options: FieldOptions,
+        year: int | None,
     ) -> "FieldLabels":
         from cropcube.reading.field_data import YEAR
 
         if grid.crs is None:
             raise InputError(f"the image has no CRS, so the field data {path} cannot be placed")
-        parts = (path, path.with_suffix(".dbf"), path.with_suffix(".prj"))
-        data = _read(path, options, len(scheme.names) == 2, tuple(stamp(str(p)) for p in parts))
+        data = _read(path, options, len(scheme.names) == 2, tuple(stamps(path)))
         data = data.of_year(year)
         shapes, owner = shapely.get_parts(data.geometries[data.labels != ""], return_index=True)
         project = transformer(LONLAT, crs_of(grid)).transform
@@ -91,7 +95,7 @@ class FieldLabels:
 
 
 @lru_cache(maxsize=1)  # one file often labels a whole folder of tiles
-def _read(path: Path, options: FieldOptions, may_outline: bool, version: object) -> "FieldData":
+def _read(path: AnyPath, options: FieldOptions, may_outline: bool, version: object) -> "FieldData":
     from cropcube.reading.field_data import read_field_data
 
     return read_field_data(path, **asdict(options), unnamed=_UNNAMED if may_outline else None)

@@ -1,9 +1,10 @@
 """Which files hold field data and how to read them, known without loading a table library."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
 
 from cropcube import tables
+from cropcube_catalog.paths import AnyPath
 
 VECTORS = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".fgb", ".kml")
 
@@ -19,9 +20,9 @@ class FieldOptions:
     encoding: str = "utf-8"
 
 
-def is_table(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in tables.SUFFIXES
+def is_table(path: str | AnyPath) -> bool:
+    return PurePath(str(path)).suffix.lower() in tables.SUFFIXES
 
 
-def is_field_data(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in (*tables.SUFFIXES, *VECTORS)
+def is_field_data(path: str | AnyPath) -> bool:
+    return PurePath(str(path)).suffix.lower() in (*tables.SUFFIXES, *VECTORS)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -14,7 +13,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading import kernels
-from cropcube.reading.datasets import grid_of, open_dataset
+from cropcube.reading.datasets import grid_of, open_dataset, parts_of
 from cropcube.reading.field_labels import FieldLabels
 from cropcube.reading.field_options import FieldOptions, is_field_data
 from cropcube.reading.label_colours import is_picture, read_codes
@@ -24,7 +23,10 @@ from cropcube.space import grid as grids
 from cropcube.space.masks import outline
 from cropcube.space.windows import Window
 from cropcube.store.files import stamp
+from cropcube.store.inputs import stamps
 from cropcube_catalog.access import Access
+from cropcube_catalog.hrefs import is_web, unsigned
+from cropcube_catalog.paths import path_of
 from cropcube_models.classes import ClassScheme
 
 _PLAIN = FieldOptions()
@@ -35,8 +37,14 @@ _MODE_FROM = 1.5  # target pixels this many times as wide as the labels' take th
 class LabelFile:
     href: str
     reach: BaseGeometry  # in the pixels of the grid that it is read onto
-    parts: tuple[str, ...] = ()  # the files behind a VRT
     fields: FieldLabels | None = None
+    version: object = None  # taken once, since each tile's fingerprint holds it
+
+    @classmethod
+    def of(cls, href: str, reach: BaseGeometry, parts: Sequence[str] = ()) -> "LabelFile":
+        """`parts` are the files behind a VRT."""
+        files = (path_of(each) for each in (href, *parts) if not is_web(each))
+        return cls(href, reach, version=[stamps(file) for file in files])
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,10 @@ class Labels:
         `options` and `year` are for field data.
         """
         files = (
-            _field_file(FieldLabels.read(Path(href), grid, scheme, options, year))
+            _with_fields(
+                LabelFile.of(href, shapely.Polygon()),
+                FieldLabels.read(path_of(href), grid, scheme, options, year),
+            )
             if is_field_data(href)
             else _label_file(href, grid, access, is_alone=len(hrefs) == 1)
             for href in hrefs
@@ -72,7 +83,7 @@ class Labels:
 
     def near(self, window: Window) -> "Labels":
         box = outline(window).buffer(-0.25)
-        files = (_field_file(f.fields.near(window)) if f.fields else f for f in self.files)
+        files = (_with_fields(f, f.fields.near(window)) if f.fields else f for f in self.files)
         return replace(self, files=tuple(file for file in files if file.reach.intersects(box)))
 
     @property
@@ -85,9 +96,8 @@ class Labels:
     @property
     def identity(self) -> object:
         return [
-            (stamp(href), file.fields and file.fields.options)
+            (file.version or stamp(unsigned(file.href)), file.fields and file.fields.options)
             for file in self.files
-            for href in (file.href, *file.parts)
         ], self.scheme.to_json()
 
     def check(self) -> None:
@@ -144,26 +154,26 @@ class Labels:
         return classes
 
 
-def _field_file(fields: FieldLabels) -> LabelFile:
+def _with_fields(file: LabelFile, fields: FieldLabels) -> LabelFile:
     reach: BaseGeometry = shapely.Polygon()
     if fields.outlined:
         reach = outline(fields.outlined)
     elif len(fields.shapes):
         reach = shapely.box(*shapely.total_bounds(fields.shapes))
-    return LabelFile(str(fields.path), reach, fields=fields)
+    return replace(file, reach=reach, fields=fields)
 
 
 def _label_file(href: str, grid: GeoBox, access: Access | None, *, is_alone: bool) -> LabelFile:
     with open_dataset(href, access) as dataset:
         source, bands, is_readable = grid_of(dataset), dataset.count, is_picture(dataset)
-        parts = tuple(dataset.files[1:]) if dataset.driver == "VRT" else ()
+        parts = parts_of(dataset, href)
     if bands != 1 and not is_readable:
         raise InputError(
             f"{href} has {bands} bands; labels are one band of class codes, or 8-bit colours"
         )
     if source.crs is None and not is_alone:
         raise InputError(f"{href} has no CRS, so it cannot be placed among other files")
-    return LabelFile(href, _reach(href, source, grid), parts)
+    return LabelFile.of(href, _reach(href, source, grid), parts)
 
 
 def _reach(href: str, source: GeoBox, grid: GeoBox) -> BaseGeometry:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.band_names import COLOURS, bands_by_name
 from cropcube.tables.read import Table, read_table
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.inputs import Inputs, match_inputs
 
 # Other columns may be numbered too, and cdl_2020 beside cdl_2021 would give the answer away.
@@ -56,8 +56,13 @@ class Samples:
         return series
 
 
+def _are_all_bands(names: list[str]) -> bool:
+    """Then a row is known only by its place, and an empty one is a pixel under cloud."""
+    return len(names) > 1 and all(re.search(r"\D\d{1,3}$", name) for name in names)
+
+
 def read_samples(
-    path: Path,
+    path: AnyPath,
     *,
     periods: Sequence[tuple[str, str]] | None = None,
     scale: float | None = None,
@@ -65,7 +70,7 @@ def read_samples(
     encoding: str = "utf-8",
 ) -> Samples:
     """Reflectance is value * `scale` + `offset`. Raises InputError."""
-    table = read_table(path, encoding=encoding)
+    table = read_table(path, encoding=encoding, keeps_empty=_are_all_bands)
     names = list(table.frame.columns)
     with as_input_error(f"{path}: "):
         found = bands_by_name({number: name for number, name in enumerate(names) if name}) or {}

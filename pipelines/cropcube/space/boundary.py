@@ -1,5 +1,8 @@
 """Reading features, and a boundary, from any vector file."""
 
+import json
+import unicodedata
+import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +16,10 @@ from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.space.masks import polygons_of
+from cropcube.store.inputs import on_disk
+from cropcube_catalog.paths import AnyPath
 
+MAX_UNPACKED = 4 * 2**30  # a shapefile's two large parts end at 2 GiB each
 _NO_ZONE = "(no zone)"
 
 
@@ -32,15 +38,24 @@ class Features:
 
 
 def read_features(
-    path: Path, *, layer: str | None = None, where: str | None = None, encoding: str = "utf-8"
+    path: AnyPath, *, layer: str | None = None, where: str | None = None, encoding: str = "utf-8"
 ) -> Features:
     """One layer of a vector file. `encoding` is for shapefiles that do not name theirs."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist; check the path")
+    # Rings that are open or hold no numbers are repaired or refused later, without GDAL's warning.
+    with on_disk(path) as file, warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return _features(file, layer, where, encoding)
+
+
+def _features(path: Path, layer: str | None, where: str | None, encoding: str) -> Features:
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    if not path.exists():
-        raise InputError(f"{path} does not exist; check the path")
-    source = _inside(path) if zipfile.is_zipfile(path) and path.suffix.lower() == ".zip" else path
+    is_zip = path.suffix.lower() in (".zip", ".kmz") and zipfile.is_zipfile(path)
+    source = _inside(path) if is_zip else path
+    if path.suffix.lower() in (".geojson", ".json"):
+        _check_types(path)
     try:
         layers = [name for name, kind in pyogrio.list_layers(source) if kind]
         if layer is None and len(layers) > 1:
@@ -58,16 +73,37 @@ def read_features(
     return Features(shapes, meta["crs"], dict(zip(meta["fields"], fields, strict=True)))
 
 
+def _check_types(path: Path) -> None:
+    """GDAL passes over a GeoJSON feature whose type is misspelt, and says nothing."""
+    content = path.read_bytes()
+    if content.count(b'"geometry"') <= content.count(b'"Feature"'):
+        return
+    try:
+        document = json.loads(content)
+        features = document["features"] if document["type"] == "FeatureCollection" else ()
+        kinds = [feature.get("type") for feature in features]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return  # another format, or damage that GDAL does report
+    for number, kind in enumerate(kinds, 1):
+        if kind != "Feature":
+            raise InputError(f'feature {number} of {path} has the type {kind!r}; write "Feature"')
+
+
 def _inside(path: Path) -> str | Path:
     """GDAL looks only at the top of a zip file, and people zip the folder."""
     with zipfile.ZipFile(path) as archive:
+        if (size := sum(entry.file_size for entry in archive.infolist())) > MAX_UNPACKED:
+            raise InputError(
+                f"{path} unpacks to {size / 2**30:.1f} GiB, over the limit of "
+                f"{MAX_UNPACKED >> 30} GiB; unpack it, or export just the features that you need"
+            )
         names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
     folders = {name.rpartition("/")[0] for name in names if name.lower().endswith(".shp")}
     return f"/vsizip/{path}/{folders.pop()}" if len(folders) == 1 else path
 
 
 def read_boundary(
-    path: Path,
+    path: AnyPath,
     *,
     layer: str | None = None,
     where: str | None = None,
@@ -120,4 +156,6 @@ def check_lonlat(bounds: tuple[float, float, float, float], what: str) -> None:
 def zone_code(value: object) -> str:
     if value is None or value != value:
         return _NO_ZONE
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", str(value)).strip()

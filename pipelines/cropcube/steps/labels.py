@@ -1,8 +1,6 @@
 """Finding the labels of a site and year."""
 
-import glob
 from datetime import date
-from pathlib import Path
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.periods import Period
@@ -12,8 +10,11 @@ from cropcube.reading.datasets import rasters_in
 from cropcube.reading.field_options import FieldOptions
 from cropcube.reading.labels import LabelFile, Labels
 from cropcube.steps.scenes import SceneList, query_for, reach
+from cropcube.store.files import disk_stamp
+from cropcube.store.inputs import matching
 from cropcube_catalog.access import access_for
-from cropcube_catalog.hrefs import is_url, unsigned
+from cropcube_catalog.hrefs import is_web, unsigned
+from cropcube_catalog.paths import path_of
 from cropcube_catalog.products import product_named
 from cropcube_catalog.search.query import Query
 from cropcube_models.classes import ClassScheme, custom_scheme, scheme_named
@@ -39,7 +40,8 @@ def find_labels(unit: SiteYear, table: LabelsTable, cdl: SceneList | None) -> La
     grid, scheme = unit.area.grid, scheme_of(table)
     if cdl is not None:
         band = cdl.query.bands[0]
-        files = (LabelFile(scene.assets[band].href, reach(scene, grid)) for scene in cdl.scenes)
+        found = ((scene.assets[band].href, reach(scene, grid)) for scene in cdl.scenes)
+        files = (LabelFile(href, there, version=disk_stamp(href)) for href, there in found)
         return Labels(grid, tuple(files), scheme, access_for(cdl.query.catalog))
     hrefs = [href for source in table.source for href in _expand(source, unit.year)]
     options = FieldOptions(table.label, table.datum, table.crs, table.layer, table.encoding)
@@ -62,12 +64,9 @@ def why_no_labels(unit: SiteYear) -> str:
 def _expand(source: str, year: int) -> list[str]:
     """A file, a folder or a pattern. With {year} in it, a year may have no file."""
     href = source.replace("{year}", str(year))
-    if is_url(href) or Path(href).is_file():
+    if is_web(href) or (path := path_of(href)).is_file():
         return [href]
-    if Path(href).is_dir():
-        return [str(path) for path in rasters_in(Path(href))]
-    # Only * is a wildcard: brackets are common in folder names.
-    found = sorted(glob.glob("*".join(map(glob.escape, href.split("*")))))  # noqa: PTH207
+    found = list(map(str, rasters_in(path) if path.is_dir() else matching(href)))
     if not found and "{year}" not in source:
         raise InputError(f"the labels {href} do not exist; paths are relative to the job file")
     return found

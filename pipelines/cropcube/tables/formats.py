@@ -5,7 +5,7 @@ import re
 import zipfile
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,18 @@ import pyarrow.csv
 
 from cropcube.errors import InputError
 from cropcube.tables.layout import separator_of, width_of
+from cropcube_catalog.paths import AnyPath
 
 MAX_BYTES = 2 * 2**30
 MAX_COLUMNS = 20_000
+MAX_CELLS = 50_000_000  # of a sheet, from A1 to its last value: each takes memory, even if empty
 TEXT = pd.StringDtype("pyarrow")
 HEAD = 100  # rows, among which the header must be
+_DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
+_FILLED = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[fvi]')
 
 
-def check_size(path: Path, size: int) -> None:
+def check_size(path: AnyPath, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
             f"{path} holds {size / 2**30:.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB for a "
@@ -94,6 +98,35 @@ def _parse(path: Path, encoding: str, separator: str, width: int) -> pd.DataFram
     return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
 
 
+def blank_lines(path: Path, encoding: str, separator: str) -> list[int]:
+    """The numbers of the lines that hold no cells, not even empty ones."""
+    with path.open(encoding=encoding) as file:
+        return [number for number, line in enumerate(file, 1) if separator not in line]
+
+
+def _check_extent(path: Path, sheet: IO[bytes]) -> None:
+    """One stray value in a far corner would make the parser ask for 500 GB, and abort."""
+
+    def size(column: bytes, row: int) -> int:
+        return row * int(sum((letter - 64) * 26**n for n, letter in enumerate(column[::-1])))
+
+    part = sheet.read(2**12)
+    if (stated := _DIMENSION.search(part)) and size(stated[1], int(stated[2])) <= MAX_CELLS:
+        return
+    column, row = b"A", 1  # the stated size counts cells that are only formatted, too
+    while len(part := part[-(2**12) :] + sheet.read(2**22)):
+        if found := _FILLED.findall(part):
+            column = max({column, *(each for each, _ in found)}, key=lambda each: size(each, 1))
+            row = max(row, int(found[-1][1]))
+        if size(column, row) > MAX_CELLS:
+            raise InputError(
+                f"a sheet of {path} reaches column {column.decode()} and row {row:,}, over the "
+                f"limit of {MAX_CELLS:,} cells; delete stray cells, or save it as CSV"
+            )
+        if len(part) < 2**22:
+            return
+
+
 def sheet_cells(path: Path, sheet: str | None) -> pd.DataFrame:
     """The named sheet, or the first visible one that holds a table. Empty cells are ""."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -102,6 +135,9 @@ def sheet_cells(path: Path, sheet: str | None) -> pd.DataFrame:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 check_size(path, sum(entry.file_size for entry in archive.infolist()))
+                for name in filter(re.compile(r"xl/worksheets/.*\.xml$").match, archive.namelist()):
+                    with archive.open(name) as file:
+                        _check_extent(path, file)
         with CalamineWorkbook.from_path(path) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             if sheet is not None:

@@ -9,7 +9,7 @@ _SEPARATORS = "\t;,|"  # a tie goes to the earlier, since a comma may be a decim
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"((grand )?totals?|sum|合计|总计)\W*", re.IGNORECASE)
 _NOTE = re.compile(
-    r"[#*(]|(sources?|notes?|generated|exported|printed|end of|page)\b|.*[:\uff1a]|.{40}|注|备注",
+    r"[#*(`]|(sources?|notes?|generated|exported|printed|end of|page)\b|.*[:\uff1a]|.{40}|注|备注",
     re.IGNORECASE,
 )
 

@@ -1,8 +1,9 @@
 """Reading a table as people save it."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cropcube.errors import InputError
+from cropcube.store.inputs import on_disk
 from cropcube.tables import PARQUET, SPREADSHEETS, formats, layout, numerals
+from cropcube_catalog.paths import AnyPath, version_of
 
 _ESCAPED = r"^'([=+\-@])"  # how the writer keeps text from running as a formula
 _CODE = r"\s*(0\d|\d{16})"  # a number would lose these leading zeros or last digits
@@ -27,7 +30,7 @@ _EVIDENCE = 20_000  # cells that are searched for the table's decimal mark
 class Table:
     """`frame` is indexed by row number in the file. Cells of text files are text."""
 
-    path: Path
+    path: AnyPath
     frame: pd.DataFrame
     separator: str = ""
 
@@ -52,7 +55,8 @@ class Table:
         """Stripped cells, "" where empty. A spreadsheet's 17.0 is "17"."""
         codes, values = pd.factorize(self.frame[column])
         texts = [re.sub(_ESCAPED, r"\1", _text(value)) for value in values]
-        return np.array([*texts, ""])[codes]
+        # macOS writes an accent as a character of its own.
+        return np.array([*(unicodedata.normalize("NFC", text) for text in texts), ""])[codes]
 
     def numbers(
         self, columns: Sequence[str], *, missing: Collection[str] = ()
@@ -114,30 +118,36 @@ class Table:
 
 
 def read_table(
-    path: Path,
+    path: AnyPath,
     *,
     encoding: str = "utf-8",
     sheet: str | None = None,
     header: bool = True,
     repeats: bool = False,
+    keeps_empty: Callable[[list[str]], bool] = lambda names: False,
 ) -> Table:
     """A text table, spreadsheet or Parquet file, without its titles, footers and empty rows.
 
     Without `header` the columns are named "1", "2" and so on. With `repeats`, a second column
-    named NAME becomes "NAME (2)" instead of being refused. Raises InputError.
+    named NAME becomes "NAME (2)" instead of being refused. `keeps_empty` tells from the columns'
+    names whether a row of empty cells is data. Raises InputError.
     """
-    if not path.is_file():
+    if (found := version_of(path)) is None:
         raise InputError(f"the table {path} does not exist or is not a file; check the path")
-    formats.check_size(path, path.stat().st_size)
-    if path.suffix.lower() in PARQUET:
-        return Table(path, _parquet(path, repeats))
-    if path.suffix.lower() in SPREADSHEETS:
-        frame = _trimmed(path, formats.sheet_cells(path, sheet), header, repeats)
-        cells = frame.to_numpy(object)
-        typed = pd.DataFrame(np.where(cells == "", np.nan, cells), frame.index, frame.columns)
-        return Table(path, typed.infer_objects())
-    text, separator = formats.text_cells(path, encoding)
-    return Table(path, _trimmed(path, text, header, repeats), separator)
+    formats.check_size(path, found[0])
+    with on_disk(path) as file:
+        if path.suffix.lower() in PARQUET:
+            return Table(path, _parquet(file, repeats))
+        if path.suffix.lower() in SPREADSHEETS:
+            frame = _trimmed(file, formats.sheet_cells(file, sheet), header, repeats, keeps_empty)
+            cells = frame.to_numpy(object)
+            typed = pd.DataFrame(np.where(cells == "", np.nan, cells), frame.index, frame.columns)
+            return Table(path, typed.infer_objects())
+        text, separator = formats.text_cells(file, encoding)
+        frame = _trimmed(file, text, header, repeats, keeps_empty)
+        if keeps_empty(list(frame.columns)) and _is_blank(frame.iloc[:, 0]).any():
+            frame = frame.drop(formats.blank_lines(file, encoding, separator), errors="ignore")
+        return Table(path, frame, separator)
 
 
 def _parquet(path: Path, repeats: bool) -> pd.DataFrame:
@@ -159,7 +169,13 @@ def _parquet(path: Path, repeats: bool) -> pd.DataFrame:
     return frame
 
 
-def _trimmed(path: Path, cells: pd.DataFrame, header: bool, repeats: bool) -> pd.DataFrame:
+def _trimmed(
+    path: Path,
+    cells: pd.DataFrame,
+    header: bool,
+    repeats: bool,
+    keeps_empty: Callable[[list[str]], bool],
+) -> pd.DataFrame:
     empty = np.arange(len(cells))
     for _, column in cells.items():
         empty = empty[_is_blank(column if len(empty) == len(cells) else column.iloc[empty])]
@@ -171,8 +187,11 @@ def _trimmed(path: Path, cells: pd.DataFrame, header: bool, repeats: bool) -> pd
     head = _rows(cells, kept[: max(12, min(formats.HEAD, 40_000 // cells.shape[1]))])
     first = layout.header_of(head, named=header)
     kept = kept[first:]
-    kept = kept[: len(kept) - layout.footer_of(_rows(cells, kept[-8:]), kept[-8:].tolist())]
+    footer = layout.footer_of(_rows(cells, kept[-8:]), kept[-8:].tolist())
+    kept = kept[: len(kept) - footer]
     names = [re.sub(_ESCAPED, r"\1", name) if header else "" for name in head[first]]
+    if keeps_empty([name for name in names if name]):
+        kept = np.arange(kept[0], kept[-1] + 1 if footer else len(cells))
     kept = kept[header:]
     is_run = len(kept) and kept[-1] - kept[0] == len(kept) - 1
     body = cells.iloc[kept[0] : kept[-1] + 1] if is_run else cells.iloc[kept]
@@ -214,4 +233,4 @@ def _text(value: Any) -> str:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()

@@ -1,13 +1,13 @@
 """The columns that yield tables and tables of regional means have in common."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 
 from cropcube.errors import InputError
 from cropcube.tables import SUFFIXES
 from cropcube.tables.read import Table
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.panel import Array
 
 ZONE = (
@@ -23,11 +23,12 @@ TARGETS = {
 YEAR_PATTERN = r"((?:19|20|21)\d\d)(?:年|[.,]0+|-\d\d-\d\d(?: 00:00:00)?)?"
 
 
-def tables_in(path: Path) -> list[Path]:
+def tables_in(path: AnyPath) -> list[AnyPath]:
     """The file itself, or the tables of a folder."""
     if not path.is_dir():
         return [path]
-    files = (file for file in sorted(path.iterdir()) if not file.name.startswith((".", "~$")))
+    listed: list[AnyPath] = sorted(path.iterdir(), key=str)
+    files = (file for file in listed if not file.name.startswith((".", "~$")))
     if not (found := [file for file in files if file.suffix.lower() in SUFFIXES]):
         raise InputError(f"{path} holds neither a Zarr store nor tables; check the path")
     return found

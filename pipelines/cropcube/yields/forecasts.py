@@ -12,6 +12,7 @@ from cropcube.store.geoparquet import read_outlines, write_geoparquet
 from cropcube.yields.observations import Observations
 from cropcube.yields.results import ZoneForecast
 from cropcube.yields.units import production_of
+from cropcube_catalog.paths import AnyPath, fetched
 from cropcube_models.yields.panel import Array
 from cropcube_models.yields.study import Forecast
 
@@ -47,9 +48,9 @@ def forecast_frame(forecasts: Sequence[ZoneForecast], unit: str | None) -> pd.Da
     return frame.astype(dict.fromkeys(COLUMNS[3:], "float64") | texts)
 
 
-def outlines_beside(source: Path) -> dict[str, bytes]:
+def outlines_beside(source: AnyPath) -> dict[str, bytes]:
     path = source.with_name("zones.parquet") if source.suffix == ".zarr" else None
-    return read_outlines(path) if path and path.is_file() else {}
+    return read_outlines(fetched(path)) if path and path.is_file() else {}
 
 
 def write_with_outlines(path: Path, frame: pd.DataFrame, outlines: dict[str, bytes]) -> None:

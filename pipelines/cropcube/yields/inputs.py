@@ -3,16 +3,17 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from cropcube.errors import InputError
+from cropcube.store.inputs import on_disk
 from cropcube.yields.matching import match
 from cropcube.yields.observations import Observations
 from cropcube.yields.options import Options, Paths, expand_paths, some
 from cropcube.yields.results import Audit
 from cropcube.yields.statistics import read_statistics
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.panel import Panel, Settings
 from cropcube_models.yields.study import Study
 
@@ -44,7 +45,7 @@ def read_observations(
     source: Paths,
     encoding: str,
     season_start: str | None,
-    targets: Mapping[Path, str] | None = None,
+    targets: Mapping[AnyPath, str] | None = None,
 ) -> Observations:
     """A Zarr store of histograms, or tables of regional means. Raises InputError."""
     paths = expand_paths(source)
@@ -56,7 +57,8 @@ def read_observations(
         raise InputError("histograms come in one store, which has its own season; give only that")
     from cropcube.yields.histograms import read_histograms
 
-    return read_histograms(paths[0])
+    with on_disk(paths[0]) as store:
+        return read_histograms(store)
 
 
 def read_inputs(source: Paths, yields: Paths, options: Options) -> Inputs:
@@ -95,5 +97,5 @@ def read_inputs(source: Paths, yields: Paths, options: Options) -> Inputs:
     return Inputs(seen, panel, options, statistics.unit, audit, tuple(warnings))
 
 
-def _is_store(path: Path) -> bool:
+def _is_store(path: AnyPath) -> bool:
     return path.suffix == ".zarr" or any((path / n).exists() for n in ("zarr.json", ".zgroup"))

@@ -10,9 +10,20 @@ from pydantic import BeforeValidator, Field, TypeAdapter
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.values import Location, Table, Words, Years, listed, lower
-from cropcube.store.files import fingerprint, read_record, stamp, write_json
+from cropcube.store.files import fingerprint, read_record, write_json
 from cropcube.yields.options import Options, expand_paths, some
 from cropcube.yields.results import YieldOutcome, ZoneForecast
+from cropcube_catalog.paths import (
+    AnyPath,
+    copy,
+    fetched,
+    files_under,
+    for_each,
+    names_under,
+    remove,
+    scratch,
+    version_of,
+)
 from cropcube_models.yields.scores import Score
 
 __all__ = ["Score", "YieldOutcome", "YieldTable", "ZoneForecast", "check", "is_done", "run_yield"]
@@ -71,12 +82,12 @@ def check(
     return tuple(matched.warnings)
 
 
-def is_done(table: YieldTable, histograms: Path, zones: Path | None, folder: Path) -> bool:
+def is_done(table: YieldTable, histograms: AnyPath, zones: AnyPath | None, folder: AnyPath) -> bool:
     return _finished(folder, _fingerprint(table, histograms, zones)) is not None
 
 
 def run_yield(
-    table: YieldTable, histograms: Path, zones: Path | None, folder: Path
+    table: YieldTable, histograms: AnyPath, zones: AnyPath | None, folder: AnyPath
 ) -> YieldOutcome:
     """Evaluate, train and forecast into `folder`, unless it holds the results of these inputs."""
     expected = _fingerprint(table, histograms, zones)
@@ -85,35 +96,46 @@ def run_yield(
     from cropcube.yields.step import make
 
     (folder / _RECORD).unlink(missing_ok=True)
-    outcome = make(table, histograms, zones, folder)
-    portable = _moved(outcome, lambda path: path.relative_to(folder))
+    with scratch(folder) as work:
+        made = folder if isinstance(folder, Path) else work
+        outcome = make(table, fetched(histograms), fetched(zones) if zones else None, made)
+        if made != folder:
+            _upload(made, folder)
+    portable = _moved(outcome, lambda path: Path(path.relative_to(made)))
     record = TypeAdapter(YieldOutcome).dump_python(portable, mode="json")
     write_json(folder / _RECORD, {"fingerprint": expected, "outcome": record})
-    return outcome
+    return _moved(portable, lambda path: folder / str(path))
 
 
-def _fingerprint(table: YieldTable, histograms: Path, zones: Path | None) -> str:
+def _upload(made: Path, folder: AnyPath) -> None:
+    """Like the step on a disk, it replaces earlier results and leaves any other file."""
+    from cropcube.yields.figures import FIGURES
+    from cropcube.yields.outputs import TABLES
+
+    names = names_under(made)
+    for name in ("model", *{*TABLES.values(), *FIGURES}.difference(names)):
+        remove(folder / name)
+    for_each(folder, lambda name: copy(made / name, folder / name), names)
+
+
+def _fingerprint(table: YieldTable, histograms: AnyPath, zones: AnyPath | None) -> str:
     """Files count by name, size and time within their folders, so that a job can be moved."""
     with as_input_error("[yield] "):
         sources = [*expand_paths(table.table), histograms, *filter(None, [zones])]
-    stamps = [
-        (file.relative_to(source).as_posix(), *stamp(str(file))[1:])
-        for source in sources
-        for file in (source, *sorted(source.rglob("*")))
-        if file.is_file()
-    ]
+    stamps = [version_of(source) or files_under(source) for source in sources]
     return fingerprint(_ALGORITHM, table.model_dump(exclude={"table"}), stamps)
 
 
-def _finished(folder: Path, expected: str) -> YieldOutcome | None:
+def _finished(folder: AnyPath, expected: str) -> YieldOutcome | None:
     if (record := read_record(folder / _RECORD, expected)) is None:
         return None
-    outcome = _moved(TypeAdapter(YieldOutcome).validate_python(record["outcome"]), folder.joinpath)
+    portable = TypeAdapter(YieldOutcome).validate_python(record["outcome"])
+    outcome = _moved(portable, lambda path: folder / str(path))
     paths = outcome.model, *outcome.tables.values(), *outcome.figures.values()
     return outcome if all(path.exists() for path in paths) else None
 
 
-def _moved(outcome: YieldOutcome, move: Callable[[Path], Path]) -> YieldOutcome:
+def _moved(outcome: YieldOutcome, move: Callable[[AnyPath], AnyPath]) -> YieldOutcome:
     return replace(
         outcome,
         model=move(outcome.model),

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 
 from cropcube.errors import InputError
+from cropcube.store.inputs import matching
+from cropcube_catalog.paths import AnyPath, path_of
 from cropcube_models.yields.presets import PRESETS
 
-Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
+Paths = str | AnyPath | Iterable[str | AnyPath]
 Years = str | int | Iterable[int]
 
 
@@ -65,12 +65,11 @@ def parse_range(text: str | None) -> tuple[float, float] | None:
     return low, high
 
 
-def expand_paths(paths: Paths) -> list[Path]:
+def expand_paths(paths: Paths) -> list[AnyPath]:
     """Paths, with patterns such as soybean_*.csv replaced by the files that they match."""
     found = []
-    for path in map(Path, [paths] if isinstance(paths, str | PathLike) else paths):
-        is_pattern = "*" in path.name and not path.exists()
-        matches = sorted(path.parent.glob(path.name)) if is_pattern else [path]
+    for path in map(path_of, [paths] if isinstance(paths, str | AnyPath) else paths):
+        matches = matching(str(path)) if "*" in str(path) and not path.exists() else [path]
         if not matches or not matches[0].exists():
             raise InputError(f"{path} does not exist; check the path")
         found += matches

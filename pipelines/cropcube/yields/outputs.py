@@ -16,7 +16,7 @@ from cropcube.yields.trials import Trials
 from cropcube_catalog.paths import scratch
 
 _MARKER = "yield-results.json"
-_TABLES = {
+TABLES = {
     "forecasts": "forecasts.csv",
     "evaluation": "evaluation.csv",
     "models": "models.csv",
@@ -48,13 +48,13 @@ def write_results(
     frames = _frames(result, trials, inputs)
     with scratch(folder) as staged:
         for name, frame in frames.items():
-            write_table(staged / _TABLES[name], frame)
+            write_table(staged / TABLES[name], frame)
         if outlines:
-            write_with_outlines(staged / _TABLES["zones"], frames["forecasts"], outlines)
+            write_with_outlines(staged / TABLES["zones"], frames["forecasts"], outlines)
         figures = draw(staged, Evidence(result, trials, inputs, outlines))
-        tables = {name: file for name, file in _TABLES.items() if (staged / file).exists()}
+        tables = {name: file for name, file in TABLES.items() if (staged / file).exists()}
         write_json(folder / _MARKER, {"version": 1, "tables": tables, "figures": figures})
-        for file in (*_TABLES.values(), *FIGURES):
+        for file in (*TABLES.values(), *FIGURES):
             if (staged / file).exists():
                 (staged / file).replace(folder / file)
             else:

@@ -15,6 +15,7 @@ from cropcube.yields.inputs import read_observations
 from cropcube.yields.observations import Observations, month_day
 from cropcube.yields.options import Paths, Years, check_level, expand_paths, parse_years, some
 from cropcube.yields.results import YieldPrediction, ZoneForecast
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.folder import YieldSpec, read_model
 from cropcube_models.yields.panel import Array, Imagery, Seasons, State
 from cropcube_models.yields.study import forecast
@@ -143,17 +144,18 @@ def _as_trained(seen: Observations, spec: YieldSpec) -> Observations:
     return replace(seen, bands=tuple(spec.bands), imagery=imagery)
 
 
-def _check_output(path: Path, sources: list[Path], overwrite: bool) -> None:
+def _check_output(path: Path, sources: list[AnyPath], overwrite: bool) -> None:
     check_suffix(path)
     if not path.exists():
         return
-    if any(path.samefile(source) for source in sources):
+    local = [source for source in sources if isinstance(source, Path)]
+    if any(path.samefile(source) for source in local):
         raise InputError(f"{path} is an input; name another output")
     with suppress(InputError):
         columns = [name for name in read_table(path).frame.columns if name != "geometry"]
         if columns == list(forecasts.forecast_frame([], None).columns):
             return
-    if any(path.parent.samefile(source) for source in sources):
+    if any(path.parent.samefile(source) for source in local):
         raise InputError(f"{path} is in a folder of inputs; name another output")
     if not overwrite:
         raise InputError(

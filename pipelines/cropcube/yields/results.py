@@ -1,8 +1,10 @@
 """What the yield commands and the yield step return."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.scores import Score
 
 
@@ -108,9 +110,9 @@ class YieldOutcome:
     from earlier ones, and the later years that have no yields.
     """
 
-    model: Path
-    tables: dict[str, Path]
-    figures: dict[str, Path]
+    model: AnyPath
+    tables: Mapping[str, AnyPath]
+    figures: Mapping[str, AnyPath]
     target: str
     unit: str | None
     production_unit: str | None

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from cropcube.errors import InputError
 from cropcube.tables.read import Table, read_table
 from cropcube.yields.columns import TARGETS, YEAR, ZONE, tables_in, years_of, zones_of
 from cropcube.yields.observations import Observations, day_of_year
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.panel import Array, Imagery
 
 _DATE, _DAY, _MONTH = ("date", "time", "日期"), ("doy", "day_of_year"), ("month", "月份")
@@ -29,10 +29,14 @@ _SPELLINGS = (
     "%B-%d-%Y",
 )  # fmt: skip
 _MOST_CELLS = 2**29
+_FILL = -9999  # and anything lower
 
 
 def read_series(
-    paths: Sequence[Path], encoding: str, season_start: str | None, targets: Mapping[Path, str]
+    paths: Sequence[AnyPath],
+    encoding: str,
+    season_start: str | None,
+    targets: Mapping[AnyPath, str],
 ) -> Observations:
     """Means by ten-day step, or by month where the rows are monthly. Raises InputError.
 
@@ -101,6 +105,7 @@ def _long(table: Table) -> pd.DataFrame:
     if not columns:
         raise InputError(f"{table.path} has no column of values; add one for each band, as ndvi")
     values = table.numbers([str(column) for column in columns])
+    values[values <= _FILL] = np.nan
     used = np.isfinite(values).sum(axis=1) > 0
     zones, dates = zones_of(table, used), _dates(table, used)
     data = pd.concat(

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from cropcube.tables.read import Table, read_table
 from cropcube.yields.columns import TARGETS, YEAR, YEAR_PATTERN, tables_in, years_of, zones_of
 from cropcube.yields.options import Options, some
 from cropcube.yields.units import parse_unit
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.panel import Array
 
 _WITHHELD = ("(D)", "(NA)", "(S)", "(X)", "(Z)", "...", "..", "\u2026", "\u2014", ":")
@@ -25,10 +25,10 @@ class Statistics:
 
     frame: pd.DataFrame
     unit: str | None
-    columns: dict[Path, str]  # that the figures came from, by resolved path
+    columns: dict[AnyPath, str]  # that the figures came from, by resolved path
 
 
-def read_statistics(paths: Sequence[Path], options: Options) -> Statistics:
+def read_statistics(paths: Sequence[AnyPath], options: Options) -> Statistics:
     """Raises InputError."""
     frames, units, columns = [], set(), {}
     for path in (file for each in paths for file in tables_in(each)):

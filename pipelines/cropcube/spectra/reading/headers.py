@@ -17,7 +17,9 @@ def band_families(names: Iterable[str]) -> list[dict[str, float]]:
     """
     families: dict[tuple[str, str], dict[str, float]] = {}
     for name in names:
-        if match := _BANDS[0].fullmatch(name) or _BANDS[1].fullmatch(name):
+        if re.fullmatch(r"\d[.,]\d+[eE][-+]\d\d", name):  # as NumPy writes every number
+            families.setdefault(("", ""), {})[name] = float(name.replace(",", "."))
+        elif match := _BANDS[0].fullmatch(name) or _BANDS[1].fullmatch(name):
             prefix, suffix = (
                 re.sub(r"\d+", "#", match[part]).strip().casefold() for part in (1, 3)
             )

@@ -29,6 +29,7 @@ def log_as_json() -> None:
 
     logging.basicConfig(handlers=[Handler(logging.WARNING)], format="%(message)s", force=True)
     logging.captureWarnings(True)
+    sys.excepthook = lambda *error: logging.critical("cropcube has a fault", exc_info=error)
 
 
 def log(message: str, level: str = "info", **fields: object) -> None:

@@ -4,7 +4,6 @@ import io
 import json
 import subprocess
 import sys
-import uuid
 from datetime import date
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from cropcube_catalog.publish.catalog import Catalog
 from cropcube_catalog.publish.items import Link, with_files
 from cropcube_catalog.publish.rasters import Place, map_item
 from cropcube_catalog.publish.sharing import check_writable, share
-from tests import services
 
 GROUND = box(10, 50, 11, 51)
 
@@ -51,21 +49,6 @@ def publisher(location, output, number):
         items = [result(output, f"作业{number}", year, f"{number} {year}")]
         items.append(result(output, "contested", 2000, f"{number} {year}"))
         share(items, output, catalog)
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with services.s3(tmp_path_factory.mktemp("s3")) as names, pytest.MonkeyPatch.context() as patch:
-        for name, value in names.items():
-            patch.setenv(name, value)
-        Catalog.at("s3://results").store.write("ready", b"")
-        yield "s3://results"
-
-
-@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.slow)])
-def location(request, tmp_path):
-    top = request.getfixturevalue("s3") if request.param == "s3" else tmp_path
-    return f"{top}/共享 {uuid.uuid4().hex[:6]}"
 
 
 def data_of(catalog):
@@ -158,8 +141,8 @@ def test_what_others_wrote_in_the_catalog_stays(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_catalog_in_object_storage_opens_and_is_served(s3, tmp_path):
-    location, item = f"{s3}/served", result(tmp_path, "a", 2020, "")
+def test_a_catalog_in_object_storage_opens_and_is_served(bucket, tmp_path):
+    location, item = f"{bucket}/served", result(tmp_path, "a", 2020, "")
     classes = np.random.default_rng(0).integers(1, 3, (100, 100), np.uint8)
     xr.Dataset({"class": (("y", "x"), classes)}).to_zarr(tmp_path / "2020/map.zarr", mode="w")
     grid = {"crs": "EPSG:4326", "transform": rasterio.Affine(0.01, 0, 10, 0, -0.01, 51)}

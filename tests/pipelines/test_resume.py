@@ -85,7 +85,9 @@ def test_a_write_that_dies_half_way_is_not_taken_for_done(tmp_path, items, monke
     os.utime(red, (1, 1))
     with monkeypatch.context() as patch:
         patch.setattr(TileStore, "write", half)
-        with pytest.raises(cropcube.CropcubeError, match="1 of 1 composite tiles failed") as error:
+        with pytest.raises(
+            cropcube.PartlyFailedError, match="1 of 4 composite tiles failed"
+        ) as error:
             cropcube.run(job)
     assert not isinstance(error.value, cropcube.InputError)
     os.utime(red, ns=(written.st_atime_ns, written.st_mtime_ns))  # the old inputs again
@@ -113,7 +115,7 @@ def test_a_corrupt_file_is_named_and_harms_nothing(tmp_path, items, how):
     before = snapshot(tmp_path / "out")
     damage(Path(items[1]["assets"]["nir08"]["href"]), how)
     with pytest.raises(
-        cropcube.InputError, match=f"scene {items[1]['id']}, asset nir: .*nir08.tif"
+        cropcube.PartlyFailedError, match=f"scene {items[1]['id']}, asset nir: .*nir08.tif"
     ):
         cropcube.run(job)
     assert snapshot(tmp_path / "out").items() >= before.items()
@@ -124,7 +126,7 @@ def test_a_corrupt_file_is_named_and_harms_nothing(tmp_path, items, how):
 
 def test_other_tiles_finish_and_leaving_a_scene_out_is_recorded(tmp_path, items):
     damage(Path(items[1]["assets"]["qa_pixel"]["href"]), "html")
-    with pytest.raises(cropcube.InputError, match=r"1 of 4 .*HTML.*`exclude`"):
+    with pytest.raises(cropcube.PartlyFailedError, match=r"1 of 4 .*HTML.*`exclude`"):
         cropcube.run(job_of(tmp_path, items))
     partial = load(tmp_path / STORE, decode=True).red[1]
     assert partial[:32, :32].isnull().all() and partial[32:].notnull().all()
@@ -141,7 +143,7 @@ def test_a_store_of_other_periods_stays_until_its_successor_is_whole(tmp_path, i
     before, red = snapshot(tmp_path / STORE), Path(items[1]["assets"]["red"]["href"])
     red.rename(tmp_path / "away")
     monthly = job_of(tmp_path, items, composite={})
-    with pytest.raises(cropcube.InputError):
+    with pytest.raises(cropcube.PartlyFailedError):
         cropcube.run(monthly)
     assert snapshot(tmp_path / STORE) == before
     (tmp_path / "away").rename(red)

@@ -209,7 +209,7 @@ def test_items_of_no_collection_are_served_under_the_catalogs_name(tmp_path):
 
 def test_a_missing_extra_names_its_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[server\]'"):
+    with pytest.raises(InputError, match=r"pip install 'cropcube\[server\]'"):
         cropcube.serve(tmp_path)
 
 

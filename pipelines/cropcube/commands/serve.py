@@ -63,7 +63,7 @@ def serve(
             raise
     except ModuleNotFoundError as error:
         raise InputError(
-            f"the server needs {error.name}; in cropcube's folder, run: pip install '.[server]'"
+            f"the server needs {error.name}; run: pip install 'cropcube[server]'"
         ) from None
     tell_problems(live.index())
     address, port = listener.getsockname()[:2]

@@ -14,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cropcube.engines.batches import Batch, entrance
 from cropcube.engines.mapper import TILES_AT_ONCE, resident
-from cropcube.engines.runner import DEATHS, Answer
+from cropcube.engines.runner import DEATHS, Answer, last_line
 from cropcube.engines.waiting import Waiting
 from cropcube.errors import CropcubeError
 
@@ -139,7 +139,7 @@ class Actors:
                 ray.kill(self._actors.pop(place).handle)  # it may only be out of reach
                 self._stillborn += actor.started.exception() is not None
                 if self._stillborn >= DEATHS and not self._ready:
-                    cause = str(actor.started.exception()).strip().splitlines()[-1]
+                    cause = last_line(actor.started.exception())
                     raise CropcubeError(f"Ray cannot start actors ({cause}); see its nodes' logs")
             elif ended:
                 self._stillborn = 0

@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cropcube.engines.actors import Demand, Nodes, has_gpus, live_nodes
 from cropcube.engines.batches import Batch, Failure, entrance, received
-from cropcube.engines.runner import ATTEMPTS, DEATHS, full_disk
+from cropcube.engines.runner import ATTEMPTS, DEATHS, full_disk, last_line
 from cropcube.engines.trainer import PROGRESS, REPORT_SECONDS, Trainer
 from cropcube.engines.trainers import Progress, Work
 from cropcube.engines.waiting import Waiting
@@ -44,8 +44,8 @@ class Crew:
     def run(self, work: Work, progress: Progress) -> None:
         failures = deaths = furthest = 0
         while True:
-            causes, step = _attempt(work, self._shape(), progress)
-            if causes is None:
+            error, causes, step = _attempt(work, self._shape(), progress)
+            if error is None:
                 return
             for cause in causes:
                 if cause.disk_full:
@@ -55,7 +55,7 @@ class Crew:
             if step > furthest:  # so that a long run outlives any number of machines
                 failures, deaths, furthest = 0, 0, step
             failures, deaths = failures + bool(causes), deaths + (not causes)
-            why = causes[0].message if causes else "its process or its machine was lost"
+            why = causes[0].message if causes else last_line(error)
             if failures >= ATTEMPTS or deaths >= DEATHS:
                 raise CropcubeError(f"a trainer failed ({why}); run again to resume")
             say(f"a trainer failed ({why}); resuming from the last checkpoint")
@@ -92,8 +92,10 @@ class Crew:
         return None
 
 
-def _attempt(work: Work, shape: Shape, progress: Progress) -> tuple[list[Failure] | None, int]:
-    """None, or what the workers that could still speak said of its failure; and the last step."""
+def _attempt(
+    work: Work, shape: Shape, progress: Progress
+) -> tuple[BaseException | None, list[Failure], int]:
+    """Ray's error, the causes that workers lived to report, and the last step."""
     name = f"cropcube-{uuid.uuid4().hex}"
     board, enter, step = _board(name), entrance("Ray"), 0
     payload = dumps(Batch("", [Trainer(work, name, shape.workers, max(shape.cpus, 1))]))
@@ -111,16 +113,15 @@ def _attempt(work: Work, shape: Shape, progress: Progress) -> tuple[list[Failure
         ended, is_over = task.future(), False
         while not is_over:
             is_over = bool(wait([ended], REPORT_SECONDS).done)
-            # Futures, because `ray.get` would turn any interruption into a plain Ctrl-C.
-            if reported := board.get.remote(PROGRESS).future().result():
+            if reported := ray.get(board.get.remote(PROGRESS)):
                 progress(*reported)
                 step = reported[0]
-        answers = board.reports.remote().future().result()
+        answers = ray.get(board.reports.remote())
         results = [received(answer).results[0] for answer in answers]
     finally:
         ray.cancel(task, force=True)
         ray.kill(board)
-    return [result for result in results if result] if ended.exception() else None, step
+    return ended.exception(), [result for result in results if result], step
 
 
 def _board(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Dask distributed, embedded or at an address."""
 
+import asyncio
 import logging
 import math
 import time
@@ -8,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
-from typing import Any, cast
+from typing import Any
 
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, Worker
+from distributed import Client, Future, KilledWorker, LocalCluster, Worker
 from distributed.protocol.pickle import dumps
 from distributed.system import MEMORY_LIMIT
 
@@ -52,11 +53,15 @@ def dask_pool(address: str | None, threads: int | None) -> Iterator[Pool]:
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
         stack.enter_context(client)  # when it leaves, the scheduler drops its tasks, and no more
-        executor = client.get_executor()
+
+        async def outcome(future: Future) -> Any:
+            return await client.gather(future, asynchronous=True)
 
         def submit(tasks: Sequence[Any]) -> Answer:
             key = f"cropcube-{name}", next(numbers)
-            return cast(Answer, executor.submit(enter, dumps(Batch(name, tasks)), key=key))
+            future = client.submit(enter, dumps(Batch(name, tasks)), key=key)
+            # Dask's own executor logs a traceback for each result that is on its way at the end.
+            return asyncio.run_coroutine_threadsafe(outcome(future), client.loop.asyncio_loop)
 
         try:
             yield Pool(submit, _Size(client).slots if address else lambda _: 2 * threads, _deaths)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from cropcube.engines.runner import Pool
+from cropcube.engines.runner import Pool, last_line
 from cropcube.errors import InputError
 
 _ON_LOOPBACK = {
@@ -37,7 +37,9 @@ def connected(address: str | None, **resources: Any) -> Iterator[None]:
         yield
         return
     try:
-        with _own_signals(held=is_embedded(address)):
+        # Ray's listener would print each death of a worker on standard output, amid --json.
+        listener = patch("ray._private.worker.listen_error_messages")
+        with _own_signals(held=is_embedded(address)), listener:
             _start(resources) if is_embedded(address) else _join(str(address))
         yield
     finally:
@@ -86,7 +88,7 @@ def _join(address: str) -> None:
             socket.create_connection((host, int(port)), _CONNECT_SECONDS).close()
         ray.init(address, **_QUIET)
     except (OSError, ValueError, RuntimeError, ImportError, OverflowError) as error:
-        cause = " ".join(str(error).split()).rstrip(".")
+        cause = last_line(error)
         raise InputError(
             f"no Ray cluster answers at {address} ({cause}); give ray://HOST:10001, or on one of "
             "the cluster's nodes give auto or the head's HOST:6379"

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from cropcube.engines.batches import SECONDS, Batch, Failure, Report, abandon, received
-from cropcube.errors import CropcubeError
+from cropcube.errors import PartlyFailedError
 from cropcube.progress import track
 
 __all__ = ["ATTEMPTS", "DEATHS", "Failure", "Pool", "run_tasks", "thread_pool"]
@@ -61,7 +61,7 @@ def thread_pool(threads: int = 4, *arguments: Any) -> Iterator[Pool]:
 def run_tasks(pool: Pool, tasks: Sequence[Task], label: str) -> Iterator[tuple[Task, Any]]:
     """Yield each task with its result or its Failure, in the order in which they end.
 
-    Raises CropcubeError at the first full disk, and InputError for a worker of another version.
+    Raises PartlyFailedError at the first full disk, and InputError for a worker of another version.
     """
     queue, ended = _Queue(len(tasks)), 0
     running: dict[Answer, list[int]] = {}
@@ -85,8 +85,13 @@ def run_tasks(pool: Pool, tasks: Sequence[Task], label: str) -> Iterator[tuple[T
                 yield tasks[number], result
 
 
-def full_disk(label: str, failure: Failure) -> CropcubeError:
-    return CropcubeError(
+def last_line(error: BaseException | None) -> str:
+    """Ray's errors quote a whole traceback, which ends with the cause."""
+    return str(error).strip().rpartition("\n")[2].rstrip(".")
+
+
+def full_disk(label: str, failure: Failure) -> PartlyFailedError:
+    return PartlyFailedError(
         f"{label} stopped because a disk is full ({failure.message}); make room and run again"
     )
 

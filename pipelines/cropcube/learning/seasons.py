@@ -1,6 +1,7 @@
 """The season at each place of an image, and the image as a model would see it in its own."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, get_args
@@ -8,13 +9,13 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from cropcube.engines.results import StartPool, results_of
 from cropcube.errors import InputError
 from cropcube.reading.images import Image
 from cropcube.space.area import Area
 from cropcube.space.grid import pixel_metres, shape_of
 from cropcube.space.masks import cut_into_tiles
 from cropcube.space.windows import Window
-from cropcube.steps.tiled import StartPool, results_of
 from cropcube.store.files import read_record, write_json
 from cropcube_catalog.paths import AnyPath
 from cropcube_models.domain import changes_in
@@ -89,10 +90,27 @@ class Alignment:
             sigma = _SMOOTHING / (_CELL * (pixel_metres(area.grid) if area.grid.crs else 30))
             counts = gaussian_filter(counts, min(sigma, max(counts.shape[:2])), axes=(0, 1))
             counts += 2 * MIN_PIXELS * whole / whole.sum(axis=1, keepdims=True)
-            cells = [[list(vars(Season.of(cell)).values()) for cell in row] for row in counts]
+            # In whole days, so that a new scene changes few cells, and few tiles are mapped again.
+            days = [[list(vars(Season.of(cell)).values()) for cell in row] for row in counts]
+            cells = np.rint(days).tolist()
         record = {"format": 1, "fingerprint": self.identity, "cell": _CELL, "cells": cells}
         write_json(self.path, record)
         return cells is not None
+
+    def marks(self) -> Callable[[Window], object]:
+        """What tells that a window's alignment has changed. Until it is measured, all has."""
+        if (record := read_record(self.path, self.identity)) is None:
+            return lambda _: self.identity
+        cells = np.array(record["cells"] or [[]])
+
+        def near(window: Window) -> object:
+            rows, columns = (
+                slice(max(span.start // _CELL - 1, 0), span.stop // _CELL + 2)
+                for span in window.slices
+            )
+            return self.align, cells[rows, columns].tolist()
+
+        return near
 
     def apply(self, pixels: Pixels, window: Window, spec: ModelSpec) -> Pixels:
         """The pixels of a window, aligned by seasons interpolated between the cells' centres."""

@@ -36,6 +36,8 @@ class Training(ABC):
     folder: AnyPath
     settings: TrainSettings
     base: AnyPath | None
+    exact_places: bool = field(default=False, kw_only=True)
+    """Whether the model records where its field data are, not just their cells."""
 
     @abstractmethod
     def _data(self) -> object:
@@ -51,7 +53,8 @@ class Training(ABC):
     def fingerprint(self) -> str:
         start = self.base and [digest(self.base / name) for name in (SPEC_FILE, WEIGHTS_FILE)]
         weights = self.settings.weights and stamp(self.settings.weights)
-        return fingerprint(TRAINING_VERSION, asdict(self.settings), start, weights, self._data())
+        settings = asdict(self.settings), self.exact_places
+        return fingerprint(TRAINING_VERSION, settings, start, weights, self._data())
 
     def is_done(self) -> bool:
         """Whether the folder holds this very model, undamaged."""
@@ -169,7 +172,9 @@ class RasterTraining(Training):
         spec = trained.spec
         if overlap(self.sources):  # a block held out of one source may be learnt from another
             spec = replace(spec, training=spec.training | {"validation": None})
-        return spec, seen_in(self.sources, trained.training_windows)
+        scales = sorted({scale for source in self.sources for scale in source.image.scaling[0]})
+        spec = replace(spec, training=spec.training | {"scales": scales})
+        return spec, seen_in(self.sources, trained.training_windows, exact=self.exact_places)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.engines.mapper import Mapper
+from cropcube.engines.results import StartPool
 from cropcube.errors import CropcubeError
 from cropcube.learning.seasons import NO_SEASON, Alignment
 from cropcube.reading.images import Image, RasterImage
@@ -17,7 +18,7 @@ from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles, mask_of
 from cropcube.space.windows import Window
 from cropcube.steps.masking import Mask
-from cropcube.steps.tiled import StartPool, TiledOutput, TileTask
+from cropcube.steps.tiled import TiledOutput, TileTask
 from cropcube.store.files import digest, fingerprint
 from cropcube.store.layout import Layout, Variable
 from cropcube.store.models import model_at
@@ -144,14 +145,15 @@ def plan_map(
         "confidence": Variable("uint8", attrs=percent),
     }
     store = TileStore(path, Layout(area.grid, tile, variables))
-    moved = alignment and (alignment.align, alignment.identity)
+    moved = alignment.marks() if alignment else lambda _: None
     working, tasks = store.working(), []
     for window, piece in cut_into_tiles(area.boundary, shape, tile).items():
         outer, _ = with_halo(window.slices, shape, spec.halo, spec.stride)
         inputs = (window, piece and piece.wkb_hex, identify(Window.of(outer)))
+        shift = moved(Window.of(outer))
         near = mask and mask.near(window)
         limited = near and near.labels.identity
-        mark = fingerprint(ALGORITHM, model.fingerprint, precision, inputs, moved, limited)
+        mark = fingerprint(ALGORITHM, model.fingerprint, precision, inputs, shift, limited)
         tasks.append(
             MapTask(working, window, mark, piece, image, model.folder, precision, alignment, near)
         )

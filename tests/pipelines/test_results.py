@@ -26,7 +26,7 @@ from cropcube.engines import ray as ray_engine
 from cropcube.engines.mapper import local_pool
 from cropcube.report import previews
 from cropcube.simulate import Region, simulate_landsat, write_labels
-from cropcube.steps import stac_items
+from cropcube.steps.items import fields
 from tests import jobs, services
 from tests.jobs import load, write_job
 from tests.stac_schemas import validate
@@ -249,7 +249,7 @@ def test_a_large_composite_is_sharp_beyond_its_overview(tmp_path, archive, monke
 @pytest.mark.parametrize("radius", [0.002, 0.1, 5])
 def test_a_footprint_covers_its_ground_and_little_more(radius):
     ground = shapely.Point(127, 50).buffer(radius, quad_segs=500)
-    footprint = shapely.geometry.shape(stac_items._geojson(ground))
+    footprint = shapely.geometry.shape(fields.footprint(ground))
     assert footprint.covers(ground) and footprint.area < 1.01 * ground.area
     assert shapely.get_num_coordinates(footprint) < 300
 

@@ -18,6 +18,8 @@ from cropcube_catalog.publish.items import (
 from cropcube_catalog.scenes import Json
 
 _COG = "image/tiff; application=geotiff; profile=cloud-optimized"
+_VRT = "application/xml; application=gdal-vrt"
+_FOLDER = "inode/directory"
 
 
 @dataclass(frozen=True)
@@ -101,19 +103,23 @@ def map_item(
     properties: Mapping[str, Any],
     links: Sequence[Link],
 ) -> Json:
-    """A class map, where 0 is no data. COGs whose key starts with "confidence" hold no classes."""
+    """A class map, where 0 is no data. COGs whose key starts with "confidence" hold no classes.
+
+    A .vrt in place of a COG is a mosaic of the folder of its name that ends in .tiles.
+    """
     legend = legend_of(classes)
     assets = {"data": asset_of(zarr_href, ZARR, "Class and confidence", "data")}
     for key, href in cog_hrefs.items():
-        band = {"name": key, "data_type": "uint8", "nodata": 0}
-        if key.startswith("confidence"):
-            assets[key] = {
-                **asset_of(href, _COG, "Confidence, in percent", "data"),
-                "bands": [band],
-            }
-        else:
-            extra = {"bands": [band], "classification:classes": legend}
-            assets[key] = {**asset_of(href, _COG, "Classes", "data"), **extra}
+        is_classes, is_mosaic = not key.startswith("confidence"), href.endswith(".vrt")
+        title = "Classes" if is_classes else "Confidence, in percent"
+        assets[key] = {
+            **asset_of(href, _VRT if is_mosaic else _COG, title, "data"),
+            "bands": [{"name": key, "data_type": "uint8", "nodata": 0}],
+            **({"classification:classes": legend} if is_classes else {}),
+        }
+        if is_mosaic:
+            folder = f"{href.removesuffix('.vrt')}.tiles"
+            assets[f"{key}-tiles"] = asset_of(folder, _FOLDER, f"{title}: the COG tiles", "tiles")
     if thumbnail_href:
         kind = "jpeg" if thumbnail_href.lower().endswith((".jpg", ".jpeg")) else "png"
         assets["thumbnail"] = asset_of(thumbnail_href, f"image/{kind}", "Thumbnail", "thumbnail")

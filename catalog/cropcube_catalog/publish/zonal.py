@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
+from cropcube_catalog.paths import AnyPath, fetched
 from cropcube_catalog.publish.items import ZARR, Link, asset_of, file_asset, item_of
 from cropcube_catalog.scenes import Json
 
@@ -25,16 +26,16 @@ class TableFile:
     rows: int
 
     @classmethod
-    def of(cls, path: Path, href: str) -> "TableFile":
+    def of(cls, path: AnyPath, href: str) -> "TableFile":
         """From a Parquet or CSV file."""
         import pyarrow.csv
         import pyarrow.parquet
 
         if path.suffix == ".parquet":
-            table = pyarrow.parquet.ParquetFile(path).read()
+            table = pyarrow.parquet.ParquetFile(fetched(path)).read()
         else:
             as_text = pyarrow.csv.ConvertOptions(column_types={"zone": pyarrow.string()})
-            table = pyarrow.csv.read_csv(path, convert_options=as_text)
+            table = pyarrow.csv.read_csv(fetched(path), convert_options=as_text)
         return cls(href, {field.name: str(field.type) for field in table.schema}, table.num_rows)
 
 
@@ -44,7 +45,7 @@ def table_item(
     geometry: Json,
     start: date,
     end: date,
-    files: Mapping[str, Path],
+    files: Mapping[str, AnyPath],
     properties: Mapping[str, Any],
     links: Sequence[Link],
 ) -> Json:

@@ -25,12 +25,12 @@ _HEADERS = {"Content-Security-Policy": "sandbox", "Cache-Control": "no-cache"}
 
 
 def href_of(root: Root, document: Json, source: str, key: str, inner: str = "") -> str:
-    """Where an asset is, or the file `inner` of a Zarr store. Raises HTTPException."""
+    """Where an asset is, or the file `inner` of a store. Raises HTTPException."""
     asset = (document.get("assets") or {}).get(key)
     if asset is None:
         raise HTTPException(404, f"{document['id']} has no asset {key}")
     path = root.path_of(asset["href"], source).rstrip("/")
-    is_store = "zarr" in str(asset.get("type")) or path.endswith(".zarr")
+    is_store = "zarr" in str(asset.get("type")) or path.endswith((".zarr", ".tiles"))
     if inner and not (is_store and re.fullmatch(r"((?!\.\.?(/|$))[^/\\\0?#%]+(/|$))+", inner)):
         raise HTTPException(404, f"the asset {key} has no such part")
     href = root.absolute(f"{path}/{inner}" if inner else path)
@@ -64,6 +64,8 @@ def _send(
 ) -> Response:
     """`path` is the asset's own file name, which tells clients its format, and any part of it."""
     name, _, inner = path.partition("/")
+    if name.endswith(".tiles"):  # a mosaic names its tiles from its own address
+        key = f"{key.removesuffix('-tiles')}-tiles"
     if name != href_of(root, document, source, key).rpartition("/")[2]:
         raise HTTPException(404, f"the asset {key} has another name")
     href, kind = href_of(root, document, source, key, inner), document["assets"][key].get("type")

@@ -1,31 +1,41 @@
 """A class raster to be measured."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
+from rasterio import DatasetReader
 from shapely.geometry.base import BaseGeometry
 
+from cropcube.engines.results import StartPool, in_order
 from cropcube.errors import InputError
 from cropcube.reading.datasets import open_dataset
 from cropcube.space import grid as grids
 from cropcube.space.windows import Window
 from cropcube.store.cog import MapTags
+from cropcube_catalog.paths import AnyPath
 
 _BLOCK = 512
 _TILE = 2048
+
+
+def groups_of(keys: NDArray[Any]) -> list[NDArray[np.intp]]:
+    """The places of each key, the least key first."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.unique(keys[order], return_index=True)[1])[1:]
 
 
 @dataclass(frozen=True)
 class ClassMap:
     """It holds class numbers or, if `is_coded`, the codes of its scheme, as CDL does."""
 
-    path: Path
+    path: AnyPath
     grid: GeoBox
     tags: MapTags
     is_coded: bool = False
@@ -43,9 +53,12 @@ class ClassMap:
         """In pixels."""
         return grids.apply(~self.grid.affine, self.tags.trained_on)
 
+    def open(self) -> AbstractContextManager[DatasetReader]:
+        return open_dataset(str(self.path))
+
     def tiles(self, window: Window) -> Iterator[Window]:
         """Cut a window, which may reach past the file, so that each block is decoded once."""
-        with open_dataset(str(self.path)) as dataset:
+        with self.open() as dataset:
             is_striped = dataset.block_shapes[0][1] >= dataset.width > _TILE
         width = max(self.grid.width, _TILE) if is_striped else _TILE
         height = max(1, _TILE**2 // width)
@@ -58,25 +71,34 @@ class ClassMap:
         """Class numbers, with 0 where nothing is mapped and past the file's edges."""
         classes = np.zeros(window.shape, np.uint8)
         if part := window.overlap(self.whole):
-            with open_dataset(str(self.path)) as dataset:
+            with self.open() as dataset:
                 values = dataset.read(1, window=part.slices)
                 classes[part.within(window)] = self._classes(values, dataset.nodata)
         return classes
 
-    def at(self, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.uint8]:
+    def at(
+        self, rows: NDArray[Any], cols: NDArray[Any], start_pool: StartPool
+    ) -> NDArray[np.uint8]:
         """As `read`, at single pixels. Only the blocks under them are read."""
+        classes, found = np.zeros(len(rows), np.uint8), np.flatnonzero(self.holds(rows, cols))
+        groups = [found[group] for group in self._squares(rows[found], cols[found], _TILE)]
+        tasks = [partial(self._at, rows[group], cols[group]) for group in groups]
+        for group, values in zip(groups, in_order(tasks, start_pool, "look up"), strict=True):
+            classes[group] = values
+        return classes
+
+    def _at(self, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.uint8]:
         classes = np.zeros(len(rows), np.uint8)
-        found = np.flatnonzero(self.holds(rows, cols))
-        blocks = rows[found] // _BLOCK * self.grid.width + cols[found] // _BLOCK
-        order = np.argsort(blocks)
-        starts = np.unique(blocks[order], return_index=True)[1]
-        with open_dataset(str(self.path)) as dataset:
-            for group in np.split(found[order], starts)[1:]:
+        with self.open() as dataset:
+            for group in self._squares(rows, cols, _BLOCK):
                 y, x = rows[group], cols[group]
                 window = Window(int(y.min()), int(x.min()), int(y.max()) + 1, int(x.max()) + 1)
                 values = dataset.read(1, window=window.slices)[y - y.min(), x - x.min()]
                 classes[group] = self._classes(values, dataset.nodata)
         return classes
+
+    def _squares(self, rows: NDArray[Any], cols: NDArray[Any], side: int) -> list[NDArray[np.intp]]:
+        return groups_of(rows // side * self.grid.width + cols // side)
 
     def holds(self, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.bool_]:
         return (rows >= 0) & (rows < self.grid.height) & (cols >= 0) & (cols < self.grid.width)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from cropcube.errors import InputError
 from cropcube.results import Json
 from cropcube.space.boundary import Boundary
 from cropcube.store.files import fingerprint, write_json
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.classes import ClassScheme
 
 SUFFIX = ".design.json"
@@ -60,14 +60,14 @@ class Design:
             for s, n in zip(self.strata, counts, strict=True)
         ]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: AnyPath) -> None:
         points = {key: getattr(self, key).tolist() for key in ("stratum", "lonlat", "hectares")}
         record = {"format": _FORMAT, "name": self.name, "strata": self.described()}
         more = {"classes": self.scheme.to_json(), "frame": zones.to_json(self.frame)}
         write_json(path, {**record, "points": points, **more})
 
     @classmethod
-    def load(cls, path: Path) -> "Design":
+    def load(cls, path: AnyPath) -> "Design":
         try:
             record = json.loads(path.read_bytes())
             if record["format"] != _FORMAT:
@@ -81,14 +81,22 @@ class Design:
                 ),
                 *(np.array(record["points"][key]) for key in ("stratum", "lonlat", "hectares")),
             )
-        except (OSError, ValueError, KeyError, TypeError):
+        except (
+            FileNotFoundError,
+            IsADirectoryError,
+            NotADirectoryError,
+            ValueError,
+            KeyError,
+            TypeError,
+        ):
             raise InputError(
                 f"{path} is not a sample's design; give the *{SUFFIX} that `cropcube sample` "
                 "wrote, or `random` or `stratified` for a sample that was drawn elsewhere"
             ) from None
 
 
-def find_design(name: str, folders: Iterable[Path]) -> Design | None:
+def find_design(name: str, folders: Iterable[AnyPath]) -> Design | None:
     """By its content, so that the sheet and the design may both be renamed."""
-    files = (path for folder in folders for path in sorted(folder.glob(f"*{SUFFIX}")))
+    listed = (folder / n for folder in folders for n in sorted(p.name for p in folder.iterdir()))
+    files = (path for path in listed if path.name.endswith(SUFFIX))
     return next((Design.load(path) for path in files if name.encode() in path.read_bytes()), None)

@@ -1,25 +1,23 @@
 """Drawing a stratified random sample of a map, and the sheet on which it is labelled."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from cropcube.areas import zones
+from cropcube.areas.class_map import groups_of
 from cropcube.areas.design import SUFFIX, Design, Stratum
-from cropcube.areas.tally import CountTask, Tally, run_all
+from cropcube.areas.tally import CountTask, Tally
+from cropcube.engines.results import StartPool, in_order
 from cropcube.errors import InputError
 from cropcube.results.maps import SampleResult
 from cropcube.space import grid as grids
 from cropcube.tables.write import write_table
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.allocation import MAX_POINTS, Wanted, allocate, expected_precision
 from cropcube_models.class_names import canonical
-
-if TYPE_CHECKING:
-    from cropcube.steps.tiled import StartPool
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +39,7 @@ class _FindTask:
         return np.column_stack([rows + tile.top, cols + tile.left])
 
 
-def draw(
-    counts: Tally, wanted: Wanted, per_zone: bool, seed: int, start_pool: "StartPool"
-) -> Design:
+def draw(counts: Tally, wanted: Wanted, per_zone: bool, seed: int, start_pool: StartPool) -> Design:
     """Strata are the map's classes and unmapped land; with `per_zone`, those of each zone."""
     map, width = counts.map, counts.pixels.shape[1]
     if per_zone and not counts.area.zones:
@@ -85,10 +81,12 @@ def draw(
     entry = np.searchsorted(np.cumsum(amount), drawn, side="right")
     rank = drawn - (np.cumsum(amount) - amount)[entry]
 
-    groups = {number: np.flatnonzero(tile[entry] == number) for number in np.unique(tile[entry])}
-    tasks = [_FindTask(counts.by_tile[n][0], cell[entry[g]], rank[g]) for n, g in groups.items()]
+    groups = groups_of(tile[entry])
+    tasks = [
+        _FindTask(counts.by_tile[tile[entry[g[0]]]][0], cell[entry[g]], rank[g]) for g in groups
+    ]
     places = np.empty((len(drawn), 2), np.int64)
-    places[np.concatenate(list(groups.values()))] = np.vstack(run_all(tasks, start_pool, "draw"))
+    places[np.concatenate(groups)] = np.vstack(in_order(tasks, start_pool, "draw"))
 
     shuffled = random.permutation(len(drawn))
     rows, cols = places[shuffled].T
@@ -103,20 +101,24 @@ def draw(
     return Design(map.tags.classes, frame, strata, stratum[shuffled], lonlat, sizes)
 
 
-def check_free(sheet: Path) -> None:
+def check_free(sheet: AnyPath) -> None:
     """A sheet may hold days of labelling, and its design cannot be drawn again from a new map."""
     for path in (sheet, sheet.with_suffix(SUFFIX)):
         if path.exists():
             raise InputError(f"{path} exists and may belong to labelled points; use another name")
 
 
-def export(design: Design, sheet: Path, accuracy: float) -> SampleResult:
-    """Write the design, then a sheet that tells nothing of the map."""
-    check_free(sheet)
+def write_sheet(design: Design, sheet: AnyPath) -> None:
     lon, lat = design.lonlat.T
     columns = {"id": design.ids, "lon": lon, "lat": lat, "datum": "wgs84", "label": "", "notes": ""}
-    design.save(sheet.with_suffix(SUFFIX))
     write_table(sheet, pd.DataFrame(columns))
+
+
+def export(design: Design, sheet: AnyPath, accuracy: float) -> SampleResult:
+    """Write the design, then a sheet that tells nothing of the map."""
+    check_free(sheet)
+    design.save(sheet.with_suffix(SUFFIX))
+    write_sheet(design, sheet)
     strata, names = design.described(), design.scheme.names
     groups = {zone: n for n, zone in enumerate(dict.fromkeys(s["zone"] for s in strata))}
     pixels, points = np.zeros((2, len(groups), len(names) + 1), np.int64)
@@ -125,4 +127,4 @@ def export(design: Design, sheet: Path, accuracy: float) -> SampleResult:
         pixels[place], points[place] = each["pixels"], each["points"]
     margins = expected_precision(pixels, points, accuracy).tolist()
     precision = {name: margin for name, margin in zip(names, margins, strict=True) if margin >= 0}
-    return SampleResult(sheet, sheet.with_suffix(SUFFIX), len(lon), strata, precision)
+    return SampleResult(sheet, sheet.with_suffix(SUFFIX), len(design.lonlat), strata, precision)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cropcube.areas import figures
 from cropcube.areas.labelled import Labelled
 from cropcube.areas.tally import Tally
+from cropcube.engines.results import StartPool
 from cropcube.results import Json
 from cropcube.results.maps import MapResult
 from cropcube_models.estimation import (
@@ -29,11 +30,13 @@ class _Points:
     takes_in_unmapped: bool
 
 
-def estimated(result: MapResult, counts: Tally, labelled: Labelled) -> MapResult:
+def estimated(
+    result: MapResult, counts: Tally, labelled: Labelled, start_pool: StartPool
+) -> MapResult:
     """`result` with the sample's figures. The sample has no flaw or shortage."""
     map, design, notes = counts.map, labelled.design, [*result.notes]
     rows, cols = map.pixels_at(design.lonlat)
-    mapped = map.at(rows, cols)
+    mapped = map.at(rows, cols, start_pool)
     numbers = np.array([stratum.number for stratum in design.strata])
     pixels = np.array([stratum.pixels for stratum in design.strata])
     areas = np.array([stratum.hectares for stratum in design.strata])

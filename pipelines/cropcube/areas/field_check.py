@@ -1,6 +1,7 @@
 """A map against field points and polygons that are no probability sample."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -8,13 +9,33 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.areas.class_map import ClassMap
+from cropcube.engines.results import StartPool, in_order
 from cropcube.reading.field_data import Shapes
 from cropcube.results.maps import MapResult
 from cropcube.space.masks import LEAST_POLYGON, burn, mask_of, outline, polygons_of
+from cropcube.space.windows import Window
 from cropcube_models.accuracy import Accuracy, confusion
 
 NO_SAMPLE = "the field data are no probability sample; draw one with `cropcube sample`"
-_TILE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class _FieldsTask:
+    """Gives the confusion matrix of a window's fields, and their pixels on training ground."""
+
+    map: ClassMap
+    window: Window
+    piece: BaseGeometry  # of the boundary
+    fields: Shapes
+    labels: NDArray[np.uint8]
+
+    def __call__(self) -> tuple[NDArray[np.int64], int]:
+        map, window = self.map, self.window
+        reference = np.insert(self.labels, 0, 0)[burn(list(self.fields), window)]
+        mapped = map.read(window) * mask_of(self.piece, window)
+        seen = mask_of(polygons_of(map.trained_on.intersection(outline(window))), window)
+        left_out = int((seen & (reference > 0) & (mapped > 0)).sum())
+        return confusion(reference * ~seen, mapped, len(map.names)), left_out
 
 
 def checked(
@@ -23,6 +44,7 @@ def checked(
     boundary: BaseGeometry,
     lonlat: Shapes,
     classes: NDArray[np.uint8],
+    start_pool: StartPool,
     why: str = NO_SAMPLE,
 ) -> MapResult:
     """A point counts once, and a polygon once for each pixel whose centre it holds.
@@ -40,7 +62,7 @@ def checked(
 
     places = shapely.get_coordinates(shapely.point_on_surface(shapes[~is_field]))
     cols, rows = np.floor(places).astype(np.int64).T
-    mapped, is_seen = map.at(rows, cols), map.is_trained_on(rows, cols)
+    mapped, is_seen = map.at(rows, cols, start_pool), map.is_trained_on(rows, cols)
     mapped *= shapely.intersects_xy(boundary, cols + 0.5, rows + 0.5)
     matrix = confusion(classes[~is_field] * ~is_seen, mapped, len(map.names))
     left_out = int((is_seen & (mapped > 0)).sum())
@@ -48,23 +70,18 @@ def checked(
         notes.append(
             f"{missed:,} of {len(shapes):,} places are outside the area or on unmapped land"
         )
-
-    fields, labels = shapely.STRtree(shapes[is_field]), classes[is_field]
-    tiles, trained_on = list(map.whole.tiles(_TILE, map.whole.shape)), map.trained_on
-    for number in np.unique(fields.query([outline(t) for t in tiles], predicate="intersects")[0]):
-        tile, box = tiles[number], outline(tiles[number])
-        here = np.sort(fields.query(box))
-        reference = np.insert(labels[here], 0, 0)[burn(list(fields.geometries[here]), tile)]
-        mapped = map.read(tile) * mask_of(polygons_of(boundary.intersection(box)), tile)
-        seen = mask_of(polygons_of(trained_on.intersection(box)), tile)
-        matrix += confusion(reference * ~seen, mapped, len(map.names))
-        left_out += int((seen & (reference > 0) & (mapped > 0)).sum())
+    tasks = _tasks(map, boundary, shapes[is_field], classes[is_field])
+    for counts, seen in in_order(tasks, start_pool, "fields"):
+        matrix, left_out = matrix + counts, left_out + seen
 
     note = ""
     if not len(classes):
         note = "no row has a label yet"
     elif not matrix.any() and left_out:
-        note = "the model was trained on every labelled place"
+        note = (
+            "the model was trained on every labelled place, or in the same square kilometre; "
+            "test farther away, or train with exact places"
+        )
     elif not matrix.any():
         note = "no labelled place is on mapped ground (are longitude and latitude swapped?)"
     return replace(
@@ -76,3 +93,19 @@ def checked(
         hectares=[entry | {"note": why} for entry in result.hectares],
         notes=notes,
     )
+
+
+def _tasks(
+    map: ClassMap, boundary: BaseGeometry, fields: Shapes, labels: NDArray[np.uint8]
+) -> list[_FieldsTask]:
+    tree, tasks = shapely.STRtree(fields), []
+    shapely.prepare(boundary)
+    for tile in map.tiles(map.whole) if len(fields) else ():
+        if len(here := np.sort(tree.query(outline(tile)))):
+            left, top, right, bottom = shapely.total_bounds(fields[here])
+            reach = Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
+            if window := reach.overlap(tile):
+                box = outline(window)
+                piece = box if boundary.covers(box) else polygons_of(boundary.intersection(box))
+                tasks.append(_FieldsTask(map, window, piece, fields[here], labels[here]))
+    return tasks

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -12,8 +11,10 @@ from numpy.typing import NDArray
 from cropcube.areas import zones
 from cropcube.areas.design import POINT_ID, SUFFIX, Design, Stratum, find_design
 from cropcube.areas.tally import Tally
+from cropcube.engines.results import StartPool
 from cropcube.errors import InputError
 from cropcube.reading.field_data import FieldData
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.estimation import FEWEST_POINTS
 
 _MOST_SKIPPED = 0.1
@@ -45,7 +46,7 @@ class Labelled:
         return ""
 
 
-def design_of(data: FieldData, given: Path | None, map_folder: Path) -> Design | None:
+def design_of(data: FieldData, given: AnyPath | None, map_folder: AnyPath) -> Design | None:
     """The design that the sheet's ids name, looked for beside the sheet and beside the map."""
     names = Counter(match[1] for match in _ids(data) if match)
     if len(names) > 1:
@@ -108,7 +109,9 @@ def joined(data: FieldData, classes: NDArray[np.uint8], design: Design) -> Label
     return Labelled(design, labels, notes, flaw)
 
 
-def declared(data: FieldData, classes: NDArray[np.uint8], counts: Tally, kind: str) -> Labelled:
+def declared(
+    data: FieldData, classes: NDArray[np.uint8], counts: Tally, kind: str, start_pool: StartPool
+) -> Labelled:
     """Points that the user drew at random, over the whole area or within this map's classes."""
     if (shapely.get_type_id(data.geometries) != shapely.GeometryType.POINT).any():
         raise InputError(f"{data.path} holds more than single points, so it is no sample of pixels")
@@ -118,7 +121,7 @@ def declared(data: FieldData, classes: NDArray[np.uint8], counts: Tally, kind: s
     rows, cols, classes = rows[inside], cols[inside], classes[inside]
     sizes = zip(counts.pixels.sum(axis=(0, 2)), counts.hectares.sum(axis=(0, 2)), strict=True)
     strata = tuple(Stratum(None, n, int(p), float(h)) for n, (p, h) in enumerate(sizes))
-    frame, stratum = zones.lifted(counts.area), map.at(rows, cols).astype(np.int64)
+    frame, stratum = zones.lifted(counts.area), map.at(rows, cols, start_pool).astype(np.int64)
     design = Design(
         map.tags.classes, frame, strata, stratum, lonlat[inside], counts.ground.at(rows, cols)
     )

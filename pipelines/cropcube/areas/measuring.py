@@ -1,7 +1,6 @@
 """Measuring a map against each kind of reference, or none."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,17 +11,19 @@ from shapely.geometry.base import BaseGeometry
 from cropcube.areas import figures, zones
 from cropcube.areas.class_map import ClassMap
 from cropcube.areas.tally import Layer, Tally, tally
+from cropcube.engines.results import StartPool
+from cropcube.reading.field_options import VECTORS, FieldOptions
 from cropcube.results.maps import MapResult
 from cropcube.space.area import Area
 from cropcube.space.masks import mask_of, polygons_of
 from cropcube.space.windows import Window
+from cropcube_catalog.paths import AnyPath, path_of
 from cropcube_models.accuracy import Accuracy
 from cropcube_models.allocation import DECLARED
 
 if TYPE_CHECKING:
     from cropcube.reading.field_data import FieldData
     from cropcube.reading.labels import Labels
-    from cropcube.steps.tiled import StartPool
 
 _NO_SAMPLE = "pixel counts carry the map's errors; for estimates, label a `cropcube sample`"
 
@@ -52,14 +53,33 @@ def counted(counts: Tally) -> MapResult:
     return MapResult(map.path.name, map.path, pixels, named, None, 0, hectares=entries)
 
 
-def against_raster(
-    map: ClassMap, area: Area, labels: "Labels", start_pool: "StartPool"
-) -> MapResult:
-    mark = len(map.names) + 1
-    counts = tally(map, area, start_pool, Layer(_Reference(labels, map.trained_on, mark), mark + 1))
+def outlines_in(
+    path: AnyPath, map: ClassMap, options: FieldOptions, year: int | None
+) -> "Labels | None":
+    """None unless the file holds what training takes for outlines, which label the whole map."""
+    if not (path.suffix.lower() in (*VECTORS, ".parquet") and len(map.names) == 2 and map.grid.crs):
+        return None
+    from cropcube.reading.labels import Labels
+
+    labels = Labels.from_files([str(path)], map.grid, map.tags.classes, None, options, year)
+    return labels if any(file.fields and file.fields.outlined for file in labels.files) else None
+
+
+def against_labels(map: ClassMap, area: Area, labels: "Labels", start_pool: StartPool) -> MapResult:
+    """Pixel by pixel, against rasters, outlines or field data laid on the map's grid."""
+    mark, trained_on = len(map.names) + 1, map.trained_on
+    layer = Layer(lambda tile: _Reference(labels.near(tile), trained_on, mark), mark + 1)
+    counts = tally(map, area, start_pool, layer)
     crossed = counts.pixels.sum(axis=0)[1:]
     matrix, left_out = crossed[:, 1:mark].T, int(crossed[:, mark].sum())
-    result = replace(counted(counts), training_pixels=left_out, reference="raster")
+    fields = [file.fields for file in labels.files if file.fields]
+    notes = [
+        f"all ground outside the outlines of {each.path.name} counts as '{map.names[1]}'"
+        for each in fields
+        if each.outlined
+    ]
+    kind = "field data" if len(fields) == len(labels.files) and not notes else "raster"
+    result = replace(counted(counts), training_pixels=left_out, reference=kind, notes=notes)
     if matrix.any():
         return replace(result, accuracy=Accuracy.from_confusion(matrix, map.names).to_json())
     if left_out:
@@ -68,7 +88,7 @@ def against_raster(
 
 
 def against_field_data(
-    map: ClassMap, area: Area, data: "FieldData", design: str | None, start_pool: "StartPool"
+    map: ClassMap, area: Area, data: "FieldData", design: str | None, start_pool: StartPool
 ) -> MapResult:
     """`design` is a design's file, or says how points from elsewhere were drawn.
 
@@ -81,8 +101,8 @@ def against_field_data(
     classes, notes = data.classes(map.tags.classes), []
     if design and design.lower() in DECLARED:
         counts = tally(map, area, start_pool)
-        sample = labelled.declared(data, classes, counts, design.lower())
-    elif drawn := labelled.design_of(data, Path(design) if design else None, map.path.parent):
+        sample = labelled.declared(data, classes, counts, design.lower(), start_pool)
+    elif drawn := labelled.design_of(data, path_of(design) if design else None, map.path.parent):
         sample, frame = labelled.joined(data, classes, drawn), zones.laid(drawn.frame, map)
         if not frame.boundary.intersection(area.boundary).area:
             return replace(counted(tally(map, area, start_pool)), note="it samples other ground")
@@ -91,10 +111,12 @@ def against_field_data(
         counts = tally(map, zones.with_zones(frame, area) if area.zones else frame, start_pool)
     else:
         result = counted(tally(map, area, start_pool))
-        return checked(result, map, area.boundary, data.geometries, classes)
+        return checked(result, map, area.boundary, data.geometries, classes, start_pool)
     result = replace(counted(counts), notes=[*notes, *sample.notes])
     if flaw := sample.flaw or sample.shortage():
         if classes.any():
             result.notes.append("any accuracy is that of the labelled points, not weighted by area")
-        return checked(result, map, counts.area.boundary, data.geometries, classes, flaw)
-    return estimated(result, counts, sample)
+        return checked(
+            result, map, counts.area.boundary, data.geometries, classes, start_pool, flaw
+        )
+    return estimated(result, counts, sample, start_pool)

@@ -1,10 +1,10 @@
 """A map's classes as polygons with their true ground area, in GeoPackage or GeoParquet."""
 
+import random
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,15 @@ from cropcube.errors import InputError
 from cropcube.space import grid as grids
 from cropcube.space.ground import Ground
 from cropcube.space.windows import Window
-from cropcube_catalog.paths import scratch
+from cropcube_catalog.paths import AnyPath, staged
 
 SUFFIXES = (".gpkg", ".parquet")
 MOST_CORNERS = 50_000_000  # each takes about 150 bytes on the way to a file
 _THREADS, _CHUNK = 4, 10_000
+
+
+class TooManyCornersError(InputError):
+    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +53,14 @@ def outline_map(
 ) -> Outlines:
     """`simplify` is how far an outline may move, in pixels. Raises InputError."""
     numbers = [map.names.index(name) + 1 for name in names]
-    found, count = [], 0
+    found, count, tiles = [], 0, list(map.tiles(map.whole))
+    random.Random(0).shuffle(tiles)  # so that a refusal need not wait for an empty part to be read
     with ThreadPoolExecutor(_THREADS) as threads:
-        for corners in threads.map(partial(_corners, map, numbers), map.tiles(map.whole)):
+        for corners in threads.map(partial(_corners, map, numbers), tiles):
             found.append(corners)
             if (count := count + sum(len(each) for each in corners)) > MOST_CORNERS:
                 threads.shutdown(cancel_futures=True)
-                raise InputError(
+                raise TooManyCornersError(
                     f"the outlines of {map.path} have over {MOST_CORNERS:,} corners; outline "
                     "fewer classes, or a part of the map"
                 )
@@ -91,7 +96,7 @@ def _hectares_a_pixel(map: ClassMap, shapes: NDArray[np.object_]) -> NDArray[np.
     return np.concatenate([ground.at(part[:, 1], part[:, 0]) for part in parts])
 
 
-def write_outlines(path: Path, outlines: Outlines) -> None:
+def write_outlines(path: AnyPath, outlines: Outlines) -> None:
     """A GeoPackage in the map's CRS, or GeoParquet in longitude and latitude."""
     columns: dict[str, NDArray[Any]] = {
         "id": np.arange(1, len(outlines.shapes) + 1),
@@ -104,7 +109,7 @@ def write_outlines(path: Path, outlines: Outlines) -> None:
 
         from cropcube.store.geoparquet import write_geoparquet
 
-        lonlat = grids.reproject(outlines.shapes, str(outlines.crs), grids.LONLAT)  # type: ignore[arg-type]
+        lonlat = grids.reproject(outlines.shapes, str(outlines.crs), grids.LONLAT)
         geometry = pa.array(shapely.to_wkb(shapely.orient_polygons(lonlat)), pa.binary())
         names = pa.array(outlines.classes, pa.string())
         write_geoparquet(path, pa.table({**columns, "class": names, "geometry": geometry}))
@@ -113,9 +118,16 @@ def write_outlines(path: Path, outlines: Outlines) -> None:
 
     from pyogrio.raw import write
 
-    with scratch(path) as folder, warnings.catch_warnings():
+    with staged(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
-        file, geometry = folder / "polygons.gpkg", shapely.to_wkb(outlines.shapes)
+        geometry = shapely.to_wkb(outlines.shapes)
         fields = list(columns.values()), list(columns)
-        write(file, geometry, *fields, geometry_type="Polygon", crs=outlines.crs)
-        file.replace(path)
+        write(
+            file,
+            geometry,
+            *fields,
+            layer="polygons",
+            driver="GPKG",
+            geometry_type="Polygon",
+            crs=outlines.crs,
+        )

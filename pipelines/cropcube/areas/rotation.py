@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from cropcube.areas import figures
 from cropcube.areas.class_map import ClassMap
 from cropcube.areas.tally import Layer, tally
+from cropcube.engines.results import StartPool
 from cropcube.errors import InputError
 from cropcube.results import Json
 from cropcube.results.maps import NO_DATA, RotationResult
@@ -14,14 +14,11 @@ from cropcube.space.area import Area
 from cropcube.tables.units import per_hectare
 from cropcube_models.classes import custom_scheme
 
-if TYPE_CHECKING:
-    from cropcube.steps.tiled import StartPool
-
 _NOTE = "these are pixel counts: an error in either map looks like a change"
 
 
 def rotation_of(
-    maps: Mapping[str, ClassMap], areas: Mapping[str, Area], unit: str, start_pool: "StartPool"
+    maps: Mapping[str, ClassMap], areas: Mapping[str, Area], unit: str, start_pool: StartPool
 ) -> RotationResult:
     """Each map, by title, with the next, counted on the earlier one's grid and area."""
     changes: list[Json] = []
@@ -43,7 +40,7 @@ def rotation_of(
 
 def _onto(first: ClassMap, second: ClassMap) -> Layer:
     if (first.crs, first.grid.affine) == (second.crs, second.grid.affine):
-        return Layer(second.read, len(second.names) + 1)
+        return Layer(lambda _: second.read, len(second.names) + 1)
     from cropcube.reading.labels import Labels
 
     numbered = custom_scheme({name: [n] for n, name in enumerate(second.names, 1)})
@@ -51,4 +48,4 @@ def _onto(first: ClassMap, second: ClassMap) -> Layer:
     labels = Labels.from_files([str(second.path)], first.grid, scheme)
     if not labels.files:
         raise InputError(f"{second.path} does not overlap {first.path}; give maps of one place")
-    return Layer(labels.read, len(second.names) + 1)
+    return Layer(lambda _: labels.read, len(second.names) + 1)

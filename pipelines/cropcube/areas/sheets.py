@@ -1,7 +1,6 @@
 """Areas and rotations as CSV and xlsx tables."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import pandas as pd
 
@@ -9,6 +8,7 @@ from cropcube.errors import InputError
 from cropcube.results.maps import MapResult, RotationResult, in_unit
 from cropcube.tables.read import read_table
 from cropcube.tables.write import check_suffix, write_table
+from cropcube_catalog.paths import AnyPath
 
 WHOLE = "(all)"
 _SIZES = {
@@ -22,7 +22,7 @@ _SIZES = {
 _DECIMALS = 4
 
 
-def check_out(path: Path) -> None:
+def check_out(path: AnyPath) -> None:
     """Raises InputError unless the path is free, or holds an earlier table of this kind."""
     check_suffix(path)
     if path.exists():
@@ -34,7 +34,7 @@ def check_out(path: Path) -> None:
             raise InputError(f"{path} exists and is not a table of areas; choose another name")
 
 
-def write_areas(path: Path, result: MapResult) -> None:
+def write_areas(path: AnyPath, result: MapResult) -> None:
     """A row for each zone and class. A workbook has the accuracy and the notes too."""
     rows = [
         {"zone": _zone(entry["zone"]), "class": name, "pixels": sizes["pixels"]}
@@ -57,7 +57,7 @@ def write_areas(path: Path, result: MapResult) -> None:
     _write(path, sheets, [*result.warnings, *result.notes])
 
 
-def write_rotation(path: Path, result: RotationResult) -> None:
+def write_rotation(path: AnyPath, result: RotationResult) -> None:
     rows = [change | {"zone": _zone(change["zone"])} for change in result.changes]
     frame = pd.DataFrame(rows).rename(columns={"counted": f"pixel_count_{result.unit}"})
     _write(path, {"rotation": frame.round(_DECIMALS)}, result.notes)
@@ -67,7 +67,7 @@ def _zone(name: str | None) -> str:
     return WHOLE if name is None else name
 
 
-def _write(path: Path, sheets: Mapping[str, pd.DataFrame], notes: list[str]) -> None:
+def _write(path: AnyPath, sheets: Mapping[str, pd.DataFrame], notes: list[str]) -> None:
     if path.suffix.lower() != ".xlsx":
         write_table(path, next(iter(sheets.values())))
     else:

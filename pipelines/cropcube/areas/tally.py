@@ -1,9 +1,9 @@
 """Counting a map tile by tile: pixels and hectares by class and zone."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 import shapely
@@ -11,35 +11,35 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.areas.class_map import ClassMap
-from cropcube.engines.runner import Failure, run_tasks
-from cropcube.errors import CropcubeError, InputError
+from cropcube.engines.results import StartPool, in_order
+from cropcube.errors import InputError
 from cropcube.space.area import Area
 from cropcube.space.ground import Ground
 from cropcube.space.masks import burn, mask_of, outline, polygons_of
 from cropcube.space.windows import Window
 
-if TYPE_CHECKING:
-    from cropcube.steps.tiled import StartPool
-
 MOST_PIXELS_BEYOND = 10**10  # of zones, past the edges of the map
 _CHUNK = 2**16  # bincount widens its input to 64 bits, and this much stays in cache
 
 Read = Callable[[Window], NDArray[np.uint8]]
-Task = TypeVar("Task")
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A second raster to cross the map with. It reads values below `size`."""
+    """A second raster to cross the map with. It reads values below `size`.
 
-    read: Read
+    `near` gives the reader of one tile, which need not carry what lies elsewhere to its worker.
+    """
+
+    near: Callable[[Window], Read]
     size: int
 
 
 @dataclass(frozen=True, eq=False)
 class CountTask:
     map: ClassMap
-    other: Layer | None
+    other: Read | None
+    size: int  # of the other layer
     tile: Window
     piece: BaseGeometry | None  # of the boundary; None is the whole tile
     zones: dict[int, BaseGeometry]  # by number from 1
@@ -47,14 +47,14 @@ class CountTask:
 
     @property
     def width(self) -> int:
-        return (len(self.map.names) + 1) * (self.other.size if self.other else 1)
+        return (len(self.map.names) + 1) * self.size
 
     def cells(self) -> NDArray[Any]:
         """For each pixel, zone x `width` + value. Zone 0 is none; one past the last is outside."""
         cells: NDArray[Any] = self.map.read(self.tile)
         kind = np.min_scalar_type((len(self.zones) + 2) * self.width)
         if self.other:
-            cells = cells.astype(kind) * kind.type(self.other.size) + self.other.read(self.tile)
+            cells = cells.astype(kind) * kind.type(self.size) + self.other(self.tile)
         if self.zones:
             offsets = burn(list(self.zones.values()), self.tile).astype(kind)
             cells = offsets * kind.type(self.width) + cells
@@ -92,7 +92,7 @@ class Tally:
     by_tile: list[tuple[CountTask, NDArray[np.int64]]]
 
 
-def tally(map: ClassMap, area: Area, start_pool: "StartPool", other: Layer | None = None) -> Tally:
+def tally(map: ClassMap, area: Area, start_pool: StartPool, other: Layer | None = None) -> Tally:
     """A pixel counts where its centre is. Ground of the area past the map's edges is unmapped."""
     if area.boundary.area - map.whole.size > MOST_PIXELS_BEYOND:
         raise InputError(
@@ -101,28 +101,18 @@ def tally(map: ClassMap, area: Area, start_pool: "StartPool", other: Layer | Non
     left, top, right, bottom = area.boundary.bounds
     window = Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
     ground = Ground.of(map.grid, window)
+    size = other.size if other else 1
     tasks = [
-        CountTask(map, other, tile, piece, zones, ground)
+        CountTask(map, other.near(tile) if other else None, size, tile, piece, zones, ground)
         for tile, piece, zones in _pieces(area, list(map.tiles(window)))
     ]
-    shape = (len(area.zones) + 1, len(map.names) + 1, other.size if other else 1)
+    shape = (len(area.zones) + 1, len(map.names) + 1, size)
     pixels, hectares, by_tile = np.zeros(shape, np.int64), np.zeros(shape), []
-    for task, (counts, sizes) in zip(tasks, run_all(tasks, start_pool, "count"), strict=True):
+    for task, (counts, sizes) in zip(tasks, in_order(tasks, start_pool, "count"), strict=True):
         pixels[[0, *task.zones]] += counts.reshape(-1, *shape[1:])
         hectares[[0, *task.zones]] += sizes.reshape(-1, *shape[1:])
         by_tile.append((task, counts))
     return Tally(map, area, ground, pixels, hectares, by_tile)
-
-
-def run_all(tasks: Sequence[Task], start_pool: "StartPool", label: str) -> list[Any]:
-    """The results in order. A count with a tile missing is worthless, so a failure ends it."""
-    results = {}
-    with start_pool() as pool:
-        for task, result in run_tasks(pool, tasks, label):
-            if isinstance(result, Failure):
-                raise (InputError if result.bad_input else CropcubeError)(result.message)
-            results[id(task)] = result
-    return [results[id(task)] for task in tasks]
 
 
 def _pieces(

@@ -1,7 +1,6 @@
 """The ground that a map's figures are about, and its zones."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -15,6 +14,7 @@ from cropcube.space.area import Area
 from cropcube.space.boundary import Boundary, read_boundary
 from cropcube.space.masks import outline, polygons_of
 from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube_catalog.paths import AnyPath
 
 SUFFIX = ".zones.json"
 _FORMAT = 1
@@ -23,7 +23,7 @@ _OVERLAP = 0.01  # of the smaller zone; slivers between neighbours are less
 
 def area_of(
     map: ClassMap,
-    zones: Path | None,
+    zones: AnyPath | None,
     field: str | None = None,
     where: str | None = None,
     encoding: str = "utf-8",

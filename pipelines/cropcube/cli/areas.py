@@ -1,7 +1,6 @@
 """The commands that measure a map."""
 
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -11,15 +10,15 @@ from cropcube.cli.options import CLASSES, Encoding, Json, emit
 
 app = Typer()
 
-Map = Annotated[Path, Argument(help="A class raster.")]
+Map = Annotated[str, Argument(help="A class raster, on a disk or in a bucket.")]
 Codes = Annotated[str | None, Option(help=f"The codes of a raster from elsewhere: {CLASSES}")]
 Zones = Annotated[
-    Path | None, Option(help="A file of polygons. By default, those of the job that made the map.")
+    str | None, Option(help="A file of polygons. By default, those of the job that made the map.")
 ]
 ZoneField = Annotated[str | None, Option(help="The field that names each zone.")]
 Where = Annotated[str | None, Option(help="Keep only some zones, as in \"STATE = '17'\".")]
 Unit = Annotated[str, Option(help="ha, acre or mu.")]
-Out = Annotated[Path | None, Option(help="A .csv or .xlsx table to write.")]
+Out = Annotated[str | None, Option(help="A .csv or .xlsx table to write.")]
 Year = Annotated[int | None, Option(help="The map's year, if the reference holds several.")]
 Label = Annotated[str | None, Option(help="The column of crops, if its name is unusual.")]
 Datum = Annotated[str | None, Option(help="Of points in China: wgs84, cgcs2000, gcj02 or bd09.")]
@@ -38,7 +37,7 @@ Design = Annotated[
 def assess(
     map: Map,
     reference: Annotated[
-        Path, Option(help="A raster or a folder of them, field data, or a labelled sample.")
+        str, Option(help="A raster or a folder of them, field data, or a labelled sample.")
     ],
     classes: Annotated[str | None, Option(help=f"The reference's codes: {CLASSES}")] = None,
     zones: Zones = None,
@@ -63,7 +62,7 @@ def assess(
 def area(
     map: Map,
     reference: Annotated[
-        Path | None, Option(help="A labelled sample, for estimates with 95% intervals.")
+        str | None, Option(help="A labelled sample, for estimates with 95% intervals.")
     ] = None,
     classes: Codes = None,
     zones: Zones = None,
@@ -87,7 +86,7 @@ def area(
 @app.command()
 def sample(
     map: Map,
-    out: Annotated[Path, Option(help="The .xlsx or .csv sheet for the labeller.")],
+    out: Annotated[str, Option(help="The .xlsx or .csv sheet for the labeller.")],
     precision: Annotated[
         float | None, Option(help="The wanted 95% margin as a share of each crop's area: 0.1.")
     ] = None,
@@ -110,7 +109,7 @@ def sample(
 
 @app.command()
 def rotation(
-    maps: Annotated[list[Path], Argument(help="Two or more class rasters, earliest first.")],
+    maps: Annotated[list[str], Argument(help="Two or more class rasters, earliest first.")],
     classes: Codes = None,
     zones: Zones = None,
     zone_field: ZoneField = None,

@@ -57,6 +57,10 @@ def train(
     ] = None,
     crs: Annotated[str | None, Option(help="Of coordinates that are not degrees.")] = None,
     encoding: Encoding = "utf-8",
+    exact_places: Annotated[
+        bool,
+        Option("--exact-places", help="Let the model and its maps hold field data's coordinates."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Train or fine-tune a model on your own rasters, field data or samples."""
@@ -64,7 +68,7 @@ def train(
         image or (), labels or (), out, samples=samples or (), base=base, classes=classes,
         arch=arch, preset=preset, weights=weights, steps=steps, seed=seed, augment=augment,
         periods=periods, year=year, scale=scale, offset=offset, label=label, datum=datum, crs=crs,
-        encoding=encoding,
+        encoding=encoding, exact_places=exact_places,
     )  # fmt: skip
     emit(result, as_json, "models")
 
@@ -107,8 +111,8 @@ def predict(
 
 @app.command()
 def polygons(
-    map: Annotated[Path, Argument(help="A class raster.")],
-    out: Annotated[Path, Argument(help="The GeoPackage (.gpkg) or GeoParquet (.parquet).")],
+    map: Annotated[str, Argument(help="A class raster, on a disk or in a bucket.")],
+    out: Annotated[str, Argument(help="The GeoPackage (.gpkg) or GeoParquet (.parquet).")],
     only: Annotated[
         list[str] | None, Option(help="A class to outline; by default all but 'other'.")
     ] = None,

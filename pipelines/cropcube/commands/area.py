@@ -1,33 +1,39 @@
 """`cropcube area`: the area of each class, by zone."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 from cropcube.areas.measuring import counted
 from cropcube.areas.tally import tally
 from cropcube.commands.assess import against_file
-from cropcube.commands.map_options import Classes, ReferenceOptions, open_map, table_path, zoned
-from cropcube.commands.options import path_list
+from cropcube.commands.map_options import (
+    Classes,
+    ReferenceOptions,
+    located,
+    open_map,
+    table_path,
+    zoned,
+)
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.field_options import is_field_data
 from cropcube.results.maps import AreaResult, in_unit
 from cropcube.tables.units import unit_named
+from cropcube_catalog.paths import AnyPath
 
 
 @as_input_error()
 def area(
-    map: str | Path,
+    map: str | AnyPath,
     *,
-    reference: str | Path | None = None,
+    reference: str | AnyPath | None = None,
     year: int | None = None,
     classes: Classes = None,
-    zones: str | Path | None = None,
+    zones: str | AnyPath | None = None,
     zone_field: str | None = None,
     where: str | None = None,
     unit: str = "ha",
-    out: str | Path | None = None,
+    out: str | AnyPath | None = None,
     encoding: str = "utf-8",
     **field: Unpack[ReferenceOptions],
 ) -> AreaResult:
@@ -43,9 +49,7 @@ def area(
     if reference and not is_field_data(reference):
         raise InputError(f"{reference} is no table or vector file; for a raster, use `assess`")
     if reference:
-        result = against_file(
-            opened, ground, path_list(reference)[0], year, encoding, field, classes
-        )
+        result = against_file(opened, ground, located(reference), year, encoding, field, classes)
     elif given := [name for name, value in {**field, "year": year}.items() if value]:
         raise InputError(f"the option {given[0]} is about a reference; give one")
     else:

@@ -1,36 +1,43 @@
 """`cropcube assess`: a map's accuracy, and its areas, against any reference."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 from cropcube.areas import measuring
 from cropcube.areas.class_map import ClassMap
 from cropcube.commands.label_codes import scheme_for
-from cropcube.commands.map_options import Classes, ReferenceOptions, open_map, table_path, zoned
-from cropcube.commands.options import class_scheme, path_list
+from cropcube.commands.map_options import (
+    Classes,
+    ReferenceOptions,
+    located,
+    open_map,
+    table_path,
+    zoned,
+)
+from cropcube.commands.options import class_scheme
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.datasets import rasters_in
-from cropcube.reading.field_options import VECTORS, FieldOptions, is_field_data
+from cropcube.reading.field_options import FieldOptions, is_field_data
 from cropcube.results.maps import MapResult
 from cropcube.space.area import Area
 from cropcube.tables.units import unit_named
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.classes import ClassScheme
 
 
 @as_input_error()
 def assess(
-    map: str | Path,
-    reference: str | Path,
+    map: str | AnyPath,
+    reference: str | AnyPath,
     *,
     year: int | None = None,
     classes: Classes = None,
-    zones: str | Path | None = None,
+    zones: str | AnyPath | None = None,
     zone_field: str | None = None,
     where: str | None = None,
     unit: str = "ha",
-    out: str | Path | None = None,
+    out: str | AnyPath | None = None,
     encoding: str = "utf-8",
     **field: Unpack[ReferenceOptions],
 ) -> MapResult:
@@ -41,7 +48,7 @@ def assess(
     on. Ground that it was trained on is left out. `year` is the map's, for field data of several.
     `out` is a table to write. Raises InputError.
     """
-    (source,), unit, table = path_list(reference), unit_named(unit), table_path(out)
+    source, unit, table = located(reference), unit_named(unit), table_path(out)
     is_raster = source.is_dir() or not is_field_data(source)
     opened = open_map(map, classes, is_coded=not is_raster)
     area = zoned(opened, zones, zone_field, where, encoding)
@@ -65,7 +72,7 @@ def assess(
 def against_file(
     map: ClassMap,
     area: Area,
-    path: Path,
+    path: AnyPath,
     year: int | None,
     encoding: str,
     field: ReferenceOptions,
@@ -86,25 +93,20 @@ def against_file(
 
 
 def _against_outlines(
-    map: ClassMap, area: Area, path: Path, year: int | None, encoding: str, field: ReferenceOptions
+    map: ClassMap,
+    area: Area,
+    path: AnyPath,
+    year: int | None,
+    encoding: str,
+    field: ReferenceOptions,
 ) -> MapResult | None:
-    """None unless the file holds what training takes for outlines, which label the whole map."""
-    from cropcube.reading.labels import Labels
-
-    is_vector = path.suffix.lower() in (*VECTORS, ".parquet")
-    if not (is_vector and len(map.names) == 2 and map.grid.crs) or field.get("design"):
-        return None
     given = field.get("label"), field.get("datum"), field.get("crs"), field.get("layer")
     options = FieldOptions(*given, encoding)
-    labels = Labels.from_files([str(path)], map.grid, map.tags.classes, None, options, year)
-    if not any(file.fields and file.fields.outlined for file in labels.files):
-        return None
-    result = measuring.against_raster(map, area, labels, thread_pool)
-    note = f"all ground outside the outlines of {path.name} counts as '{map.names[1]}'"
-    return replace(result, notes=[*result.notes, note])
+    labels = None if field.get("design") else measuring.outlines_in(path, map, options, year)
+    return measuring.against_labels(map, area, labels, thread_pool) if labels else None
 
 
-def _against_raster(map: ClassMap, area: Area, source: Path, classes: Classes) -> MapResult:
+def _against_raster(map: ClassMap, area: Area, source: AnyPath, classes: Classes) -> MapResult:
     from cropcube.reading.labels import Labels
 
     files = rasters_in(source) if source.is_dir() else [source]
@@ -113,7 +115,7 @@ def _against_raster(map: ClassMap, area: Area, source: Path, classes: Classes) -
     labels = Labels.from_files(hrefs, map.grid, _ordered(scheme, map.tags.classes))
     if not labels.files:
         raise InputError(f"the reference {source} does not overlap the map {map.path}")
-    return measuring.against_raster(map, area, labels, thread_pool)
+    return measuring.against_labels(map, area, labels, thread_pool)
 
 
 def _ordered(scheme: ClassScheme, like: ClassScheme) -> ClassScheme:

@@ -1,13 +1,13 @@
 """`cropcube hectares`: the area of each class inside a polygon, in every map that covers it."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import shapely
-from numpy.typing import NDArray
+from rasterio import DatasetReader
 
 from cropcube.areas import figures, zones
 from cropcube.areas.class_map import ClassMap
@@ -22,14 +22,12 @@ from cropcube.results.catalog import ClassArea, HectaresResult
 from cropcube.space.boundary import Boundary, read_boundary
 from cropcube.space.grid import LONLAT, reproject
 from cropcube.space.masks import polygons_of
-from cropcube.space.windows import Window
 from cropcube.store.cog import MapTags
 from cropcube_catalog.index.places import area_of, box_of
 from cropcube_catalog.index.query import Names
 from cropcube_catalog.index.times import When
+from cropcube_catalog.paths import path_of
 from cropcube_models.classes import ClassScheme, MapClass
-
-_TILE = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,17 +36,8 @@ class _PublishedMap(ClassMap):
 
     found: FoundMap
 
-    def tiles(self, window: Window) -> Iterator[Window]:
-        tiles = window.tiles(_TILE, (window.bottom, window.right))
-        return filter(None, (tile.overlap(window) for tile in tiles))
-
-    def read(self, window: Window) -> NDArray[np.uint8]:
-        classes = np.zeros(window.shape, np.uint8)
-        if part := window.overlap(self.whole):
-            with open_dataset(self.found.href, self.found.access) as dataset:
-                values = dataset.read(1, window=part.slices)
-                classes[part.within(window)] = self._classes(values, dataset.nodata)
-        return classes
+    def open(self) -> AbstractContextManager[DatasetReader]:
+        return open_dataset(self.found.href, self.found.access)
 
 
 @as_input_error()
@@ -70,7 +59,7 @@ def hectares(
     if (polygon is None) == (bbox is None):
         raise InputError("give either a polygon or a bbox")
     if isinstance(polygon, str | Path):
-        boundary = read_boundary(Path(polygon), zone_field=zone_field)
+        boundary = read_boundary(path_of(polygon), zone_field=zone_field)
     elif zone_field:
         raise InputError("a zone field needs a file of polygons; give one")
     else:
@@ -95,7 +84,7 @@ def _counted(found: FoundMap, boundary: Boundary) -> Iterator[ClassArea]:
     tags = MapTags(
         ClassScheme(found.id, classes, () if 0 in found.classes else (0,)), shapely.Polygon()
     )
-    map = _PublishedMap(Path(found.href), grid, tags, is_coded=True, found=found)
+    map = _PublishedMap(path_of(found.href), grid, tags, is_coded=True, found=found)
     area = zones.laid(boundary, map)
     if problem := zones.overlap_in(area):
         raise InputError(f"{problem}; mend them, or leave out the zone field")

@@ -1,19 +1,19 @@
 """Telling what the codes in a user's label rasters stand for."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from cropcube.errors import InputError
 from cropcube.reading.datasets import open_dataset
 from cropcube.store.cog import read_map_header
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.classes import SCHEMES, ClassScheme, custom_scheme
 
 _PEEK = 1024
 
 
-def scheme_for(files: Sequence[Path], scheme: ClassScheme) -> ClassScheme:
+def scheme_for(files: Sequence[AnyPath], scheme: ClassScheme) -> ClassScheme:
     """`scheme`, unless the files are cropcube maps, which name their own classes.
 
     Raises InputError if they seem to hold the class numbers 1, 2, ... in place of a built-in

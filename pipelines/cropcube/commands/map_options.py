@@ -1,7 +1,6 @@
 """The arguments that the commands which measure a map share."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TypedDict
 
 import shapely
@@ -13,7 +12,9 @@ from cropcube.commands.options import class_scheme, path_list
 from cropcube.errors import InputError
 from cropcube.reading.datasets import open_dataset
 from cropcube.space.area import Area
+from cropcube.space.grid import check_size
 from cropcube.store.cog import MapTags, read_map_header
+from cropcube_catalog.paths import AnyPath, is_bucket, path_of
 
 Classes = str | Mapping[str, Sequence[int]] | None
 
@@ -25,13 +26,20 @@ class ReferenceOptions(TypedDict, total=False):
     datum: str | None
     crs: str | None
     layer: str | None
-    design: str | Path | None
+    design: str | AnyPath | None
 
 
-def open_map(map: str | Path, classes: Classes, *, is_coded: bool = True) -> ClassMap:
+def located(name: str | AnyPath) -> AnyPath:
+    return path_of(name) if is_bucket(name) else path_list(str(name))[0]
+
+
+def open_map(map: str | AnyPath, classes: Classes, *, is_coded: bool = True) -> ClassMap:
     """A cropcube map, or any raster whose codes `classes` explains. Raises InputError."""
-    (path,) = path_list(map)
+    path = located(map)
+    if path.suffix == ".tif" and not path.is_file() and path.with_suffix(".vrt").is_file():
+        raise InputError(f"{path} does not exist; a very large map is {path.with_suffix('.vrt')}")
     grid, tags = read_map_header(path)
+    check_size(grid.width, grid.height, f"{path} is", "cut it into parts")
     with open_dataset(str(path)) as dataset:
         if dataset.count != 1 or dataset.descriptions[0] == "confidence":
             raise InputError(f"{path} is not one band of classes; give a class raster")
@@ -44,16 +52,16 @@ def open_map(map: str | Path, classes: Classes, *, is_coded: bool = True) -> Cla
 
 
 def zoned(
-    map: ClassMap, zones: str | Path | None, field: str | None, where: str | None, encoding: str
+    map: ClassMap, zones: str | AnyPath | None, field: str | None, where: str | None, encoding: str
 ) -> Area:
-    return area_of(map, path_list(zones)[0] if zones else None, field, where, encoding)
+    return area_of(map, located(zones) if zones else None, field, where, encoding)
 
 
-def table_path(out: str | Path | None) -> Path | None:
+def table_path(out: str | AnyPath | None) -> AnyPath | None:
     """Checked before the work, so that none is lost to a wrong name."""
     if out is None:
         return None
     from cropcube.areas.sheets import check_out
 
-    check_out(path := path_list(out)[0])
+    check_out(path := located(out))
     return path

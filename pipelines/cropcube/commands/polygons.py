@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 from cropcube.areas.outlines import SUFFIXES, outline_map, wanted_classes, write_outlines
-from cropcube.commands.map_options import Classes, open_map
-from cropcube.commands.options import path_list
+from cropcube.commands.map_options import Classes, located, open_map
 from cropcube.errors import InputError, as_input_error
 from cropcube.results.models import OutlinedClass, PolygonsResult
+from cropcube_catalog.paths import AnyPath
 
 
 @as_input_error()
 def polygons(
-    map: str | Path,
-    out: str | Path,
+    map: str | AnyPath,
+    out: str | AnyPath,
     *,
     only: str | Sequence[str] = (),
     min_hectares: float = 0,
@@ -28,13 +27,13 @@ def polygons(
     stay those of the pixels. `classes` explains a map that cropcube did not make.
     Raises InputError.
     """
-    (target,) = path_list(out)
+    target = located(out)
     if target.suffix.lower() not in SUFFIXES or target.is_dir():
         raise InputError(f"give a file name that ends in {' or '.join(SUFFIXES)}, not {target}")
     if not (0 <= min_hectares < math.inf and 0 <= simplify < math.inf):
         raise InputError("--min-hectares and --simplify take a number of 0 or more")
     opened = open_map(map, classes)
-    if target.exists() and (not overwrite or target.samefile(opened.path)):
+    if target.exists() and (not overwrite or target.resolve() == opened.path.resolve()):
         raise InputError(f"{target} exists; choose another name, or add --overwrite to replace it")
     if opened.grid.crs is None and (min_hectares or target.suffix.lower() == ".parquet"):
         raise InputError(

@@ -13,13 +13,13 @@ from cropcube.job.load import YearsGiven, load_job
 from cropcube.learning.seasons import SEASON
 from cropcube.report.page import REPORT
 from cropcube.results.jobs import RunResult
-from cropcube.steps import assessing, finishing, order, outlining
+from cropcube.steps import assessing, finishing, order
 from cropcube.steps.checking import check
 from cropcube.steps.planning import JobPlan, plan_job
 from cropcube.steps.publishing import CATALOG, check_shared, publishing
 from cropcube.steps.record import RunRecord
 from cropcube.steps.running import Run
-from cropcube.steps.scenes import SceneList
+from cropcube.steps.scenes import SceneList, warn_of_idle_excludes
 from cropcube.stopping import stoppable
 from cropcube.store.output import claim
 from cropcube_catalog.paths import AnyPath
@@ -65,6 +65,7 @@ def run(
             RunRecord(plan.output, tables.name, options) as record,
         ):
             running = Run(plan, counting, record, dask, ray)
+            warn_of_idle_excludes(running.scene_lists)
             for scene_list in running.scene_lists:
                 scene_list.save()
             for name in names:
@@ -93,7 +94,7 @@ def _result_paths(plan: JobPlan, counting: HistogramPlan | None) -> Iterator[Any
     yield from (plan.output / "models" / name for name in plan.job.models)
     for site in plan.sites:
         stores = [f"{s}.zarr{end}" for s in ("cube", "composite", "map") for end in ("", ".new")]
-        names = (*stores, "previews", SEASON, *finishing.FILES, *outlining.FILES)
+        names = (*stores, "previews", SEASON, *finishing.NAMES)
         yield from (site.unit.folder / name for name in names)
         yield from (site.unit.folder.parent / name for name in assessing.ROTATION)
     yield from zonal.result_paths(counting) if counting else ()

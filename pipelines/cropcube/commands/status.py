@@ -53,7 +53,9 @@ def step_statuses(plan: JobPlan, counting: HistogramPlan | None) -> list[StepSta
                 side = site.composite_output.store.layout.tile
                 tiles = cut_into_tiles(area.boundary, shape_of(area.grid), side)
                 steps.append(StepStatus("map", title, 0, 0, len(tiles)))
-            steps.append(_of_one("assess", title, bool(output and finished(site, output))))
+            steps.append(
+                _of_one("assess", title, bool(output and finished(site, output, plan.job.map)))
+            )
     if plan.job.experiment:
         done = all(trained.values()) and experiment.saved(plan) is not None
         steps.append(_of_one("experiment", plan.job.name, done))

@@ -214,6 +214,7 @@ class ModelTable(Table):
     learning_rate: float | None = None
     augment: bool | None = None
     weights: str | None = None  # of an ImageNet encoder
+    exact_places: bool = False  # of field data, in the model and its maps
 
     @field_validator("weights")
     @classmethod
@@ -239,6 +240,7 @@ class MapTable(Table):
     mask_keep: Annotated[tuple[int | str, ...], BeforeValidator(listed)] = ()
     polygons: bool | None = None  # by default, for the aerial networks
     min_hectares: float = Field(0, ge=0)
+    cog_pixels: int = Field(2_000_000_000, ge=1024)  # a larger grid becomes COG tiles and a mosaic
 
     @model_validator(mode="after")
     def _keeps_from_a_mask(self) -> Self:

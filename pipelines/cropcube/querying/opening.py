@@ -19,8 +19,10 @@ _CHUNK = 2048
 
 
 def format_of(asset: Json) -> str | None:
-    """zarr, tif, parquet, csv or json."""
+    """zarr, tif, parquet, csv or json. A mosaic of GeoTIFFs counts as tif."""
     suffix = PurePosixPath(asset["href"].partition("?")[0]).suffix
+    if suffix == ".vrt":
+        return "tif"
     said = f"{asset.get('type') or suffix}".lower()
     known = ("zarr", "tif", "parquet", "csv", "json")
     return next((name for text in (said, suffix.lower()) for name in known if name in text), None)

@@ -1,7 +1,6 @@
 """Small pictures of maps and imagery, as (y, x, RGBA) bytes."""
 
 import math
-from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from cropcube.reading.datasets import open_dataset
 from cropcube.store.cog import rgb
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.classes import ClassScheme
 
 SIDE = 768
@@ -17,13 +17,13 @@ _ZONES_SHOWN = 64
 Picture = NDArray[np.uint8]
 
 
-def map_picture(path: Path) -> Picture:
-    """A class COG in its own colours, from its overviews."""
+def map_picture(path: AnyPath) -> Picture:
+    """A class COG or mosaic in its own colours, from its overviews."""
     with open_dataset(str(path)) as dataset:
         shrink = max(1, max(dataset.shape) / SIDE)
         shape = tuple(max(1, round(side / shrink)) for side in dataset.shape)
         classes, colors = dataset.read(1, out_shape=shape), dataset.colormap(1)
-    palette = np.array([colors[number] for number in range(256)], np.uint8)
+    palette = np.array([colors[number] for number in range(len(colors))], np.uint8)
     return np.asarray(palette[classes])
 
 
@@ -39,11 +39,13 @@ def true_colour(red_green_blue: NDArray[np.floating]) -> Picture:
     return np.asarray(np.dstack([*bright, opaque]) * 255, np.uint8)
 
 
-def histogram_picture(store: Path) -> Picture:
+def histogram_picture(store: AnyPath) -> Picture:
     """A panel for each band, with time across and its bins upwards, from some zones' last year."""
     import zarr
 
-    stored = zarr.open_array(store / "histogram", mode="r")
+    from cropcube.querying.opening import zarr_store
+
+    stored = zarr.open_array(zarr_store(str(store / "histogram")), mode="r")
     counts = np.asarray(stored[:_ZONES_SHOWN, -1]).sum(axis=0)
     shares = counts / np.maximum(counts.max(axis=2, keepdims=True), 1)
     across = math.ceil(math.sqrt(len(shares)))
@@ -53,7 +55,7 @@ def histogram_picture(store: Path) -> Picture:
     return np.asarray(picture, np.uint8)
 
 
-def trimmed(path: Path) -> Picture:
+def trimmed(path: AnyPath) -> Picture:
     """A PNG without its clear border."""
     picture = np.asarray(imagecodecs.png_decode(path.read_bytes()), np.uint8)
     rows, cols = (np.flatnonzero(picture[..., -1].any(axis=axis)) for axis in (1, 0))

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from cropcube.results import Json
 from cropcube.tables.units import per_hectare
+from cropcube_catalog.paths import AnyPath
 
 NO_DATA = "no data"
 ESTIMATED = ("estimate", "standard_error", "margin", "low", "high")
@@ -38,7 +38,7 @@ class MapResult:
     """
 
     title: str
-    path: Path
+    path: AnyPath
     pixels: dict[str, int]
     zones: dict[str, dict[str, int]]
     accuracy: Json | None
@@ -57,11 +57,11 @@ class AreaResult:
     """`areas` are as `MapResult.hectares`, but in `unit`."""
 
     title: str
-    path: Path
+    path: AnyPath
     unit: str
     areas: list[Json]
     notes: list[str]
-    out: Path | None
+    out: AnyPath | None
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class SampleResult:
     `precision` is the margin to expect for each class, as a share of its area.
     """
 
-    sheet: Path
-    design: Path
+    sheet: AnyPath
+    design: AnyPath
     points: int
     strata: list[Json]
     precision: dict[str, float]
@@ -89,7 +89,7 @@ class RotationResult:
     unit: str
     changes: list[Json]
     notes: list[str]
-    tables: list[Path]
+    tables: list[AnyPath]
 
 
 def in_unit(entries: Sequence[Json], unit: str) -> list[Json]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cropcube.results import Json
+from cropcube_catalog.paths import AnyPath
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class OutlinedClass:
 
 @dataclass(frozen=True)
 class PolygonsResult:
-    path: Path
+    path: AnyPath
     classes: dict[str, OutlinedClass]
 
 

@@ -2,88 +2,117 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from hashlib import sha256
 from itertools import groupby
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cropcube.areas import measuring, zones
 from cropcube.areas.class_map import ClassMap
 from cropcube.areas.design import SUFFIX as DESIGN
+from cropcube.areas.design import Design
 from cropcube.areas.rotation import rotation_of
 from cropcube.areas.tally import tally
+from cropcube.engines.results import StartPool
 from cropcube.errors import InputError, as_input_error
-from cropcube.job.assess import SampleTable
+from cropcube.job.schema import MapTable
 from cropcube.job.sites import SiteYear
 from cropcube.progress import say
+from cropcube.reading.field_options import FieldOptions, is_field_data
 from cropcube.reading.labels import Labels
 from cropcube.results.maps import MapResult, RotationResult
-from cropcube.steps.tiled import StartPool
-from cropcube.store.cog import read_map_header
+from cropcube.steps.exporting import map_path, opened
+from cropcube.steps.labels import check_years
 from cropcube.store.files import fingerprint, read_record, stamp, write_json
+from cropcube.store.inputs import stamps
+from cropcube_catalog.paths import AnyPath, path_of, write_bytes
+from cropcube_models.allocation import DECLARED
+from cropcube_models.classes import ClassScheme
 
-if TYPE_CHECKING:  # tables load pandas, which a job of imagery alone does not need
-    from cropcube.reading.field_data import FieldData
-
-MAP, SAMPLE = "map.tif", "sample.xlsx"
+SAMPLE = "sample.xlsx"
 AREAS = ("areas.csv", "areas.xlsx", "areas.parquet")
 ROTATION = ("rotation.csv", "rotation.xlsx", "rotation.parquet", "rotation.json")
-_ALGORITHM = 1
+_DRAWING = ".sample-unfinished"
+_ALGORITHM = 2
 
 
-def check_references(units: Sequence[SiteYear]) -> None:
+def check_references(units: Sequence[SiteYear], scheme: ClassScheme) -> None:
     """Read the field data before any pixel is. Raises InputError."""
-    years: dict[tuple[str | None, Path | None], int] = {}
-    for unit in units:
-        path, data = _reference(unit), _field_data(unit)
-        is_reused = years.setdefault((unit.site, path), unit.year) != unit.year
-        if data and is_reused and not _has_years(data):
-            raise InputError(
-                f"{path} would be the reference of several years, but crops change; give it a "
-                "year column, or put {year} in its name"
-            )
-    wanted = [path for unit in units if unit.assess.reference and (path := _reference(unit))]
-    if wanted and not any(path.exists() for path in wanted):
+    paths = [(unit, path) for unit in units if (path := _reference(unit))]
+    found = [(unit, path) for unit, path in paths if path.is_file()]
+    wanted = [path for unit, path in paths if unit.assess.reference]
+    if wanted and not any(unit.assess.reference for unit, _ in found):
         raise InputError(f"the reference {wanted[0]} does not exist; paths are from the job file")
-
-
-def _has_years(data: "FieldData") -> bool:
-    from cropcube.reading.field_data import YEAR
-
-    return bool(data.table.find(*YEAR))
+    if raster := next((path for _, path in found if not is_field_data(path)), None):
+        raise InputError(f"the reference {raster} is no table or vector file; give it in [labels]")
+    check_years(
+        (
+            unit,
+            Labels.from_files([str(path)], unit.area.grid, scheme, None, _options(unit), unit.year),
+        )
+        for unit, path in found
+    )
 
 
 def identity(unit: SiteYear) -> object:
     """What an assessment depends on, besides the map and its label rasters."""
-    files = [_reference(unit), _filled(unit.assess.design, unit)]
-    if files[0] and files[0].suffix.lower() == ".shp":
-        files.append(files[0].with_suffix(".dbf"))
-    outlines = {name: zone.wkb_hex for name, zone in unit.area.zones.items()}
-    return _ALGORITHM, repr(unit.assess), [stamp(str(file)) for file in files if file], outlines
+    design = None if unit.assess.design in DECLARED else _filled(unit.assess.design, unit)
+    files = [stamps(file) for file in (_reference(unit), design) if file]
+    return _ALGORITHM, repr(unit.assess), files, _outlines(unit)
+
+
+def draw_sample(unit: SiteYear, map: ClassMap, start_pool: StartPool) -> None:
+    """Once only. A design without its sheet means that the sheet is away, being labelled."""
+    table, sheet, unfinished = unit.assess.sample, unit.folder / SAMPLE, unit.folder / _DRAWING
+    if table is None:
+        return
+    from cropcube.areas.drawing import draw, export, write_sheet
+
+    if sheet.is_file():
+        pass
+    elif sheet.with_suffix(DESIGN).is_file():
+        if unfinished.is_file():  # a run died between the two files
+            write_sheet(Design.load(sheet.with_suffix(DESIGN)), sheet)
+    elif (counts := tally(map, unit.area, start_pool)).pixels[:, 1:].any():
+        with as_input_error(f"the sample of {unit.title}: "):
+            design = draw(counts, table.wanted, table.per_zone, table.seed, start_pool)
+        write_bytes(unfinished, b"")
+        say(f"drew {export(design, sheet, table.accuracy).points:,} points to label in {sheet}")
+    unfinished.unlink(missing_ok=True)
 
 
 def assess_map(
-    unit: SiteYear, labels: Labels | None, note: str, start_pool: StartPool
+    unit: SiteYear, map: ClassMap, labels: Labels | None, note: str, start_pool: StartPool
 ) -> MapResult:
     """Field data come before `labels`. `note` says why there are no labels."""
-    map, table = _opened(unit), unit.assess
     zones.save_beside(map, unit.area)
-    if table.sample and not (unit.folder / SAMPLE).exists():
-        _draw(unit, map, table.sample, start_pool)
-    data, notes = _field_data(unit), []
-    if data and (data := data.of_year(unit.year)).classes(map.tags.classes).any():
-        design = table.design and str(_filled(table.design, unit))
-        result = measuring.against_field_data(map, unit.area, data, design, start_pool)
-    else:
-        if path := _reference(unit):
+    path, notes = _reference(unit), []
+    result = _against(path, unit, map, start_pool) if path and path.is_file() else None
+    if result is None:
+        if path:
             notes.append(f"{path.name} has no labels for {unit.year} yet; add them and run again")
         if labels:
-            result = measuring.against_raster(map, unit.area, labels, start_pool)
+            result = measuring.against_labels(map, unit.area, labels, start_pool)
         else:
             result = replace(measuring.counted(tally(map, unit.area, start_pool)), note=note)
     if overlap := zones.overlap_in(unit.area):
         notes.append(f"{overlap}, and shared ground counts only in the later one")
     notes += result.notes
-    return replace(result, title=unit.title, unit=table.unit, notes=notes, tables=list(AREAS))
+    return replace(result, title=unit.title, unit=unit.assess.unit, notes=notes, tables=list(AREAS))
+
+
+def _against(
+    path: AnyPath, unit: SiteYear, map: ClassMap, start_pool: StartPool
+) -> MapResult | None:
+    """None if the file has no labels for the year."""
+    from cropcube.reading.field_data import read_field_data
+
+    options, design = _options(unit), _filled(unit.assess.design, unit)
+    if not design and (outlines := measuring.outlines_in(path, map, options, unit.year)):
+        return measuring.against_labels(map, unit.area, outlines, start_pool)
+    data = read_field_data(path, **asdict(options)).of_year(unit.year)
+    if not data.classes(map.tags.classes).any():
+        return None
+    given = str(design) if design else None
+    return measuring.against_field_data(map, unit.area, data, given, start_pool)
 
 
 def write_tables(result: MapResult) -> None:
@@ -93,68 +122,53 @@ def write_tables(result: MapResult) -> None:
         sheets.write_areas(result.path.with_name(name), result)
 
 
-def rotations(units: Sequence[SiteYear], start_pool: StartPool) -> list[RotationResult]:
+def rotations(
+    units: Sequence[SiteYear], table: MapTable, start_pool: StartPool
+) -> list[RotationResult]:
     """Write the tables of each site with several finished maps, beside its years' folders."""
     results = []
     for _, group in groupby(units, lambda unit: unit.site):
         if len(years := sorted(group, key=lambda unit: unit.year)) > 1:
-            results.append(_rotation(years, start_pool))
+            results.append(_rotation(years, table, start_pool))
     return results
 
 
-def _rotation(years: Sequence[SiteYear], start_pool: StartPool) -> RotationResult:
+def _rotation(years: Sequence[SiteYear], table: MapTable, start_pool: StartPool) -> RotationResult:
     from cropcube.areas import sheets
 
     *tables, summary = (years[0].folder.parent / name for name in ROTATION)
-    outlines = {name: zone.wkb_hex for name, zone in years[0].area.zones.items()}
-    maps = [(unit.title, stamp(str(unit.folder / MAP))[1:]) for unit in years]
-    mark = fingerprint(_ALGORITHM, maps, outlines, years[0].assess.unit)
-    if (record := read_record(summary, mark)) and all(path.exists() for path in tables):
+    versions = [(unit.title, stamp(map_path(unit, table))[1:]) for unit in years]
+    mark = fingerprint(_ALGORITHM, versions, _outlines(years[0]), years[0].assess.unit)
+    if (record := read_record(summary, mark)) and all(path.is_file() for path in tables):
         del record["fingerprint"]
         return replace(RotationResult(**record), tables=tables)
-    opened = {str(unit.year): _opened(unit) for unit in years}
+    summary.unlink(missing_ok=True)
+    maps = {str(unit.year): opened(map_path(unit, table)) for unit in years}
     areas = {str(unit.year): unit.area for unit in years}
-    result = rotation_of(opened, areas, years[0].assess.unit, start_pool)
+    result = rotation_of(maps, areas, years[0].assess.unit, start_pool)
     result = replace(result, title=f"{years[0].title} to {years[-1].year}")
     for path in tables:
         sheets.write_rotation(path, result)
-    write_json(summary, {"fingerprint": mark, **asdict(result)})
+    write_json(summary, {"fingerprint": mark, **vars(result)})
     return replace(result, tables=tables)
 
 
-def _opened(unit: SiteYear) -> ClassMap:
-    grid, tags = read_map_header(unit.folder / MAP)
-    assert tags, "a job's map always has them"
-    return ClassMap(unit.folder / MAP, grid, tags)
+def _outlines(unit: SiteYear) -> list[tuple[str, str]]:
+    """In order, since the later of two zones gets the ground that they share."""
+    return [(name, sha256(zone.wkb).hexdigest()) for name, zone in unit.area.zones.items()]
 
 
-def _draw(unit: SiteYear, map: ClassMap, table: SampleTable, start_pool: StartPool) -> None:
-    from cropcube.areas.drawing import draw, export
-
-    sheet, counts = unit.folder / SAMPLE, tally(map, unit.area, start_pool)
-    if sheet.with_suffix(DESIGN).exists():  # the sheet is away, being labelled
-        return
-    if counts.pixels[:, 1:].any():
-        with as_input_error(f"the sample of {unit.title}: "):
-            design = draw(counts, table.wanted, table.per_zone, table.seed, start_pool)
-        say(f"drew {export(design, sheet, table.accuracy).points:,} points to label in {sheet}")
-
-
-def _filled(text: str | None, unit: SiteYear) -> Path | None:
+def _filled(text: str | None, unit: SiteYear) -> AnyPath | None:
     if text is None:
         return None
-    return Path(text.replace("{year}", str(unit.year)).replace("{site}", unit.site or ""))
+    return path_of(text.replace("{year}", str(unit.year)).replace("{site}", unit.site or ""))
 
 
-def _reference(unit: SiteYear) -> Path | None:
+def _reference(unit: SiteYear) -> AnyPath | None:
     own = unit.folder / SAMPLE if unit.assess.sample else None
     return _filled(unit.assess.reference, unit) or own
 
 
-def _field_data(unit: SiteYear) -> "FieldData | None":
-    if (path := _reference(unit)) is None or not path.exists():
-        return None
-    from cropcube.reading.field_data import read_field_data
-
-    options = unit.assess.model_dump(include={"label", "datum", "crs", "layer", "encoding"})
-    return read_field_data(path, **options)
+def _options(unit: SiteYear) -> FieldOptions:
+    table = unit.assess
+    return FieldOptions(table.label, table.datum, table.crs, table.layer, table.encoding)

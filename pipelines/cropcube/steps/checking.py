@@ -10,4 +10,6 @@ def check(plan: JobPlan) -> None:
     plan.check_scenes()
     modelling.check(plan)
     experiment.check(plan)
-    assessing.check_references([site.unit for site in plan.mapped_sites])
+    if (table := plan.job.map) and table.model:
+        units = [site.unit for site in plan.mapped_sites]
+        assessing.check_references(units, modelling.classes_of(plan, table.model))

@@ -1,74 +1,76 @@
-"""From a whole map in Zarr to its COGs, thumbnail, areas and accuracy."""
+"""From a whole map in Zarr to its COGs, thumbnail, areas, accuracy and polygons."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, replace
-from pathlib import Path
+from functools import partial
 
+from cropcube.areas import zones
+from cropcube.engines.results import StartPool
+from cropcube.engines.runner import Pool
+from cropcube.job.schema import MapTable
 from cropcube.learning.seen import trained_on
-from cropcube.report.pictures import map_picture, png
 from cropcube.results.maps import MapResult
 from cropcube.space.grid import apply
-from cropcube.steps import assessing
+from cropcube.steps import assessing, exporting, outlining
 from cropcube.steps.labels import why_no_labels
 from cropcube.steps.mapping import MapTask, Model
 from cropcube.steps.modelling import labels_for
 from cropcube.steps.planning import SitePlan
-from cropcube.steps.tiled import StartPool, TiledOutput
-from cropcube.store.cog import MapTags, write_cog
-from cropcube.store.files import fingerprint, read_record, stamp, write_json
-from cropcube_catalog.paths import write_bytes
+from cropcube.steps.tiled import TiledOutput
+from cropcube.store.cog import MapTags
+from cropcube.store.files import fingerprint, read_record, write_json
 
-MAP, CONFIDENCE, THUMBNAIL, SUMMARY = assessing.MAP, "confidence.tif", "map.png", "map.json"
-FILES = (MAP, CONFIDENCE, THUMBNAIL, SUMMARY, *assessing.AREAS)
-_WRITTEN = ".map-files.json"
+SUMMARY, ZONES = "map.json", f"map{zones.SUFFIX}"
+NAMES = (SUMMARY, ZONES, *exporting.NAMES, *assessing.AREAS, *outlining.FILES)
 
 
-def finished(site: SitePlan, output: TiledOutput[MapTask]) -> MapResult | None:
+def finished(site: SitePlan, output: TiledOutput[MapTask], table: MapTable) -> MapResult | None:
     """The saved result, if it and its files are those of this map and these labels."""
-    folder = site.unit.folder
-    record = read_record(folder / SUMMARY, _fingerprint(site, output))
-    if record is None or not all((folder / name).exists() for name in FILES):
+    unit = site.unit
+    if (record := read_record(unit.folder / SUMMARY, _fingerprint(site, output, table))) is None:
         return None
     del record["fingerprint"]
-    return MapResult(**record, path=folder / MAP)
+    result = MapResult(**record, path=exporting.map_path(unit, table))
+    present = {path.name for path in unit.folder.iterdir()}
+    is_whole = {ZONES, *result.tables} <= present
+    return result if is_whole and exporting.is_whole(unit, table, output, present) else None
 
 
 def finish(
     site: SitePlan,
     output: TiledOutput[MapTask],
     model: Model,
+    table: MapTable,
     start_pool: StartPool,
     warnings: list[str],
 ) -> MapResult:
-    if result := finished(site, output):
+    """The summary is the first file to go and the last to come, and vouches for the others."""
+    if result := finished(site, output, table):
         return result
     unit, grid, scheme = site.unit, site.unit.area.grid, model.spec.classes
     (unit.folder / SUMMARY).unlink(missing_ok=True)
-    # New labels for the same map are common, and the COGs are most of the work.
-    if read_record(unit.folder / _WRITTEN, _pictures(unit.folder, output)) is None:
-        tags = MapTags(scheme, apply(grid.affine, trained_on(model.spec, grid, unit.year, None)))
-        for variable, name in (("class", MAP), ("confidence", CONFIDENCE)):
-            write_cog(output.store, variable, output.fingerprints, unit.folder / name, tags)
-        write_bytes(unit.folder / THUMBNAIL, png(map_picture(unit.folder / MAP)))
-        write_json(unit.folder / _WRITTEN, {"fingerprint": _pictures(unit.folder, output)})
-
+    tags = MapTags(scheme, apply(grid.affine, trained_on(model.spec, grid, unit.year, None)))
     labels, note = labels_for(site, scheme), ""
     if labels is None:
         has_some = site.labels and site.labels.files
         note = "the classes in [labels] are not the model's" if has_some else why_no_labels(unit)
-    result = replace(assessing.assess_map(unit, labels, note, start_pool), warnings=warnings)
-    if labels and labels.field_ground is not None and result.reference == "raster":
-        result = replace(result, reference="field data")
-    assessing.write_tables(result)
-    record = {key: value for key, value in asdict(result).items() if not isinstance(value, Path)}
-    write_json(unit.folder / SUMMARY, {"fingerprint": _fingerprint(site, output), **record})
+    with start_pool() as pool:
+        same_pool = partial(nullcontext[Pool], pool)
+        exporting.export(unit, table, output, tags, same_pool)
+        map = exporting.opened(exporting.map_path(unit, table))
+        assessing.draw_sample(unit, map, same_pool)
+        mark = _fingerprint(site, output, table)  # before the reference is read: it may be edited
+        result = replace(
+            assessing.assess_map(unit, map, labels, note, same_pool), warnings=warnings
+        )
+        assessing.write_tables(result)
+        result = outlining.outlined(result, map, table, model.spec.arch, same_pool)
+    record = {key: value for key, value in asdict(result).items() if key != "path"}
+    write_json(unit.folder / SUMMARY, {"fingerprint": mark, **record})
     return result
 
 
-def _pictures(folder: Path, output: TiledOutput[MapTask]) -> str:
-    stamps = [stamp(str(folder / name))[1:] for name in (MAP, CONFIDENCE, THUMBNAIL)]
-    return fingerprint(output.fingerprint, stamps)
-
-
-def _fingerprint(site: SitePlan, output: TiledOutput[MapTask]) -> str:
+def _fingerprint(site: SitePlan, output: TiledOutput[MapTask], table: MapTable) -> str:
     labels = site.labels and site.labels.identity
-    return fingerprint(output.fingerprint, labels, assessing.identity(site.unit))
+    forms = table.cog_pixels, table.polygons, table.min_hectares
+    return fingerprint(output.fingerprint, labels, assessing.identity(site.unit), forms)

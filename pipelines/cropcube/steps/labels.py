@@ -1,5 +1,6 @@
 """Finding the labels of a site and year."""
 
+from collections.abc import Iterable
 from datetime import date
 
 from cropcube.errors import InputError, as_input_error
@@ -9,7 +10,8 @@ from cropcube.job.sites import SiteYear
 from cropcube.reading.datasets import rasters_in
 from cropcube.reading.field_options import FieldOptions
 from cropcube.reading.labels import LabelFile, Labels
-from cropcube.steps.scenes import SceneList, query_for, reach
+from cropcube.steps.footprints import reaches
+from cropcube.steps.scenes import SceneList, query_for
 from cropcube.store.files import disk_stamp
 from cropcube.store.inputs import matching
 from cropcube_catalog.access import access_for
@@ -40,12 +42,26 @@ def find_labels(unit: SiteYear, table: LabelsTable, cdl: SceneList | None) -> La
     grid, scheme = unit.area.grid, scheme_of(table)
     if cdl is not None:
         band = cdl.query.bands[0]
-        found = ((scene.assets[band].href, reach(scene, grid)) for scene in cdl.scenes)
+        hrefs = [scene.assets[band].href for scene in cdl.scenes]
+        found = zip(hrefs, reaches(cdl.scenes, grid), strict=True)
         files = (LabelFile(href, there, version=disk_stamp(href)) for href, there in found)
         return Labels(grid, tuple(files), scheme, access_for(cdl.query.catalog))
     hrefs = [href for source in table.source for href in _expand(source, unit.year)]
     options = FieldOptions(table.label, table.datum, table.crs, table.layer, table.encoding)
     return Labels.from_files(hrefs, grid, scheme, access_for(table.source[0]), options, unit.year)
+
+
+def check_years(labelled: Iterable[tuple[SiteYear, Labels]]) -> None:
+    """Raises InputError for field data with no dates that several years of a site would use."""
+    years: dict[tuple[str | None, str], int] = {}
+    for unit, labels in labelled:
+        for file in labels.files:
+            is_reused = years.setdefault((unit.site, file.href), unit.year) != unit.year
+            if is_reused and file.fields and not (file.fields.is_dated or file.fields.outlined):
+                raise InputError(
+                    f"{file.href} would label several years, but crops change; give it a year "
+                    "column, or put {year} in its name"
+                )
 
 
 def why_no_labels(unit: SiteYear) -> str:

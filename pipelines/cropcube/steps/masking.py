@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from cropcube.reading.field_options import FieldOptions, is_field_data
 from cropcube.reading.labels import Labels
 from cropcube.space.windows import Window
 from cropcube.store.cog import read_map_header
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.classes import SCHEMES, ClassScheme, custom_scheme
 
 _OUTSIDE, _PEEK = 2, 1024
@@ -26,7 +26,7 @@ class Mask:
     labels: Labels
 
     @classmethod
-    def open(cls, path: Path, keep: Sequence[int | str], grid: GeoBox) -> "Mask":
+    def open(cls, path: AnyPath, keep: Sequence[int | str], grid: GeoBox) -> "Mask":
         """From polygons, or from a raster's classes or codes to `keep`. Raises InputError."""
         with as_input_error("the mask: "):
             if is_field_data(path) and keep:
@@ -60,7 +60,7 @@ def _other(names: Sequence[str]) -> int:
     return next((number for number, name in enumerate(names, 1) if name.lower() == "other"), 0)
 
 
-def _scheme(path: Path, keep: Sequence[int | str]) -> ClassScheme:
+def _scheme(path: AnyPath, keep: Sequence[int | str]) -> ClassScheme:
     tags = read_map_header(path)[1]
     with open_dataset(str(path)) as dataset:
         if dataset.descriptions[0] == "confidence":

@@ -8,7 +8,7 @@ from cropcube.learning.seasons import is_wanted
 from cropcube.learning.sources import sources_of
 from cropcube.learning.training import RasterTraining
 from cropcube.reading.labels import Labels
-from cropcube.steps.labels import why_no_labels
+from cropcube.steps.labels import check_years, why_no_labels
 from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan, SitePlan
 from cropcube_catalog.paths import path_of
@@ -29,7 +29,7 @@ def training(plan: JobPlan, name: str) -> RasterTraining:
             identity, unit = site.composite_output.fingerprint, site.unit
             sources += sources_of(image, labels, unit.area, unit.year, identity)
     base = plan.model_folder(table.base) if table.base else None
-    return RasterTraining(plan.model_folder(name), _settings(plan, name), base, sources)
+    return RasterTraining(plan.model_folder(name), _settings(plan, name), base, sources, exact_places=table.exact_places)
 
 
 def labels_for(site: SitePlan, scheme: ClassScheme) -> Labels | None:
@@ -66,7 +66,7 @@ def classes_of(plan: JobPlan, model: str) -> ClassScheme:
 
 def check(plan: JobPlan) -> None:
     """Raise InputError for whatever would stop training or mapping later."""
-    _check_years(plan.sites)
+    check_years((site.unit, site.labels) for site in plan.sites if site.labels)
     for name in plan.job.models:
         sites = plan.trained_sites(name)
         with as_input_error(f"[models.{name}]: "):
@@ -92,19 +92,6 @@ def check_inputs(model: Inputs, sites: Sequence[SitePlan]) -> None:
     for site in sites:
         with as_input_error(f"{site.unit.title}: "):
             match_inputs(model, site.image.inputs)
-
-
-def _check_years(sites: Sequence[SitePlan]) -> None:
-    years: dict[tuple[str | None, str], int] = {}
-    for site in sites:
-        unit = site.unit
-        for file in site.labels.files if site.labels else ():
-            is_reused = years.setdefault((unit.site, file.href), unit.year) != unit.year
-            if is_reused and file.fields and not (file.fields.is_dated or file.fields.outlined):
-                raise InputError(
-                    f"{file.href} would label several years, but crops change; give it a year "
-                    "column, or put {year} in its name"
-                )
 
 
 def _spec_of(folder: str) -> ModelSpec:

@@ -8,9 +8,9 @@ from cropcube.report.pictures import histogram_picture, png
 from cropcube.report.previews import FOLDER
 from cropcube.results import Json
 from cropcube.results.maps import MapResult
+from cropcube.steps.items import items_of
 from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan
-from cropcube.steps.stac_items import items_of
 from cropcube.steps.tiled import TiledOutput, TileTask
 from cropcube_catalog.index.files import INDEX, publish_index
 from cropcube_catalog.paths import AnyPath, path_of, write_bytes

@@ -19,7 +19,7 @@ from cropcube.results import Json
 from cropcube.results.experiment import ExperimentResult
 from cropcube.results.jobs import RunResult, StepResult
 from cropcube.results.maps import MapResult, RotationResult
-from cropcube.steps import assessing, finishing, modelling, outlining
+from cropcube.steps import assessing, finishing, modelling
 from cropcube.steps.mapping import MapTask, Model, survey
 from cropcube.steps.planning import JobPlan, SitePlan
 from cropcube.steps.publishing import CATALOG, publish, withdraw
@@ -79,7 +79,10 @@ class Run:
         self._used = model = _keep_copy(Model.load(plan.map_model), plan.output)
         for site in plan.mapped_sites:
             output = site.plan_map(model, plan.job.map)
-            self._mapped.append((site, output, self._survey(site, output, model)))
+            warnings = self._survey(site, output, model)
+            if output.tasks[0].alignment:  # the season is known now, and with it what it changes
+                output = site.plan_map(model, plan.job.map)
+            self._mapped.append((site, output, warnings))
         outputs = [output for _, output, _ in self._mapped]
         with withdraw(plan, outputs):
             computed = fill(outputs, self._start_ray, "map")
@@ -91,10 +94,10 @@ class Run:
         table, model = self.plan.job.map, self._used
         assert table and model
         for site, output, warnings in self._mapped:
-            result = finishing.finish(site, output, model, self._start_dask, warnings)
-            self._maps[site.unit.folder] = outlining.outlined(result, table, model.spec.arch)
+            result = finishing.finish(site, output, model, table, self._start_dask, warnings)
+            self._maps[site.unit.folder] = result
         units = [site.unit for site in self.plan.mapped_sites]
-        self._rotations = assessing.rotations(units, self._start_dask)
+        self._rotations = assessing.rotations(units, table, self._start_dask)
         return []
 
     def experiment(self) -> Iterator[StepResult]:
@@ -113,7 +116,7 @@ class Run:
         models |= {used.folder.name: used} if used else {}
         publish(plan, list(models.values()), used, self._maps, self._by_zone.items)
         self._is_published = True
-        excluded = sorted({id for each in self.scene_lists for id in each.query.exclude})
+        excluded = sorted({id for each in self.scene_lists for id in each.excluded})
         write_report(self.result(), plan.output, used.spec if used else None, excluded)
         return []
 
@@ -159,8 +162,8 @@ class Run:
             yield StepResult(step, unit.title, output.store.path, len(output.tasks), count, empty)
 
     def _survey(self, site: SitePlan, output: TiledOutput[MapTask], model: Model) -> list[str]:
-        pending = output.pending()
-        if not pending and (done := finishing.finished(site, output)):
+        pending, table = output.pending(), self.plan.job.map
+        if table and not pending and (done := finishing.finished(site, output, table)):
             return done.warnings
         series = probe(output.tasks[0].image, site.unit.area.boundary)
         # A model from a user's rasters has learnt whatever scale they were taken to be on.

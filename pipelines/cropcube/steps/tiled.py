@@ -1,20 +1,16 @@
 """What the steps that fill a store tile by tile share: resume, failures and the final swap."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from cropcube.engines.runner import Failure, Pool, run_tasks
-from cropcube.errors import InputError, PartlyFailedError
+from cropcube.engines.results import StartPool, raise_failures
+from cropcube.engines.runner import Failure, run_tasks
+from cropcube.errors import InputError
 from cropcube.space.windows import Window
 from cropcube.store.files import fingerprint
 from cropcube.store.tiles import TileStore
-
-_CAUSES_SHOWN = 5
-
-StartPool = Callable[[], AbstractContextManager[Pool]]
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,6 @@ class TileTask:
 
 
 Task = TypeVar("Task", bound=TileTask, covariant=True)
-Work = TypeVar("Work")
 
 
 @dataclass(frozen=True)
@@ -98,34 +93,3 @@ def _check_arrived(tasks: Sequence[TileTask]) -> None:
             f"a worker wrote tile {lost[0].tile.name}, but it is not in {lost[0].store.path}; give "
             "an output that all machines reach, such as s3://BUCKET/FOLDER, and run again"
         )
-
-
-def results_of(
-    pool: Pool, tasks: Sequence[Work], label: str, step: str
-) -> Iterator[tuple[Work, Any]]:
-    """Each task that succeeds, with its result. An error for the others follows the last."""
-    failures = []
-    for task, result in run_tasks(pool, tasks, label):
-        if isinstance(result, Failure):
-            failures.append(result)
-        else:
-            yield task, result
-    raise_failures(failures, len(tasks), step)
-
-
-def raise_failures(failures: Sequence[Failure], total: int, label: str) -> None:
-    if not failures:
-        return
-    causes = sorted({failure.message.rstrip(".") for failure in failures})
-    message = (
-        f"{len(failures)} of {total} {label} tiles failed: {'; '.join(causes[:_CAUSES_SHOWN])}"
-    )
-    if len(causes) > _CAUSES_SHOWN:
-        message += f"; and {len(causes) - _CAUSES_SHOWN} more causes, which `cropcube status` lists"
-    if any(cause.startswith("scene ") for cause in causes):
-        message += (
-            ". Mend the file and run again (with --refresh if its address changed), or add its "
-            "scene to `exclude` in [imagery]"
-        )
-    is_hopeless = len(failures) == total and all(failure.bad_input for failure in failures)
-    raise (InputError if is_hopeless else PartlyFailedError)(message)

@@ -3,19 +3,21 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import rasterio
-import rasterio.shutil
 import shapely
+from affine import Affine
+from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from shapely.geometry.base import BaseGeometry
 
-from cropcube.reading.datasets import gdal_settings, grid_of, open_dataset
-from cropcube.space.grid import crs_of, reproject
+from cropcube.reading.datasets import grid_of, open_dataset
+from cropcube.space.grid import crs_of, reproject, shape_of
 from cropcube.space.windows import Window
-from cropcube_catalog.paths import scratch
+from cropcube.store.tiff import Tags, tags_of, write_tiff
+from cropcube_catalog.paths import AnyPath, staged
 from cropcube_models.classes import ClassScheme
 
 if TYPE_CHECKING:
@@ -34,8 +36,21 @@ class MapTags:
         record = {"classes": self.classes.to_json(), "trained_on": self.trained_on.wkt}
         return json.dumps({"format": FORMAT_VERSION, "crs": crs, **record})
 
+    @property
+    def colors(self) -> list[tuple[int, ...]]:
+        """RGBA by class number."""
+        return [(0, 0, 0, 0), *((*rgb(each.color), 255) for each in self.classes.classes)]
 
-def read_map_header(path: Path) -> tuple[GeoBox, MapTags | None]:
+    @property
+    def named(self) -> dict[str, str]:
+        return {f"CLASS_{number}": name for number, name in enumerate(self.classes.names, 1)}
+
+    def metadata(self, grid: GeoBox, variable: str) -> dict[str, str]:
+        own = {_TAG: self.to_json(crs_of(grid) if grid.crs else None)}
+        return own | (self.named if variable == "class" else {})
+
+
+def read_map_header(path: AnyPath) -> tuple[GeoBox, MapTags | None]:
     """A raster's grid, and its tags if cropcube wrote it."""
     with open_dataset(str(path)) as dataset:
         grid, text = grid_of(dataset), dataset.tags().get(_TAG)
@@ -54,48 +69,51 @@ def rgb(color: str) -> tuple[int, ...]:
 
 
 def write_cog(
-    store: "TileStore", variable: str, tiles: Iterable[Window], path: Path, tags: MapTags
+    store: "TileStore",
+    variable: str,
+    tiles: Iterable[Window],
+    path: AnyPath,
+    tags: MapTags,
+    window: Window | None = None,
 ) -> None:
-    """Stream `class` or `confidence` into a COG, which appears at `path` only when it is whole."""
-    grid, is_class = store.layout.grid, variable == "class"
-    with scratch(path) as folder, gdal_settings():
-        with rasterio.open(
-            folder / "tiles.tif",
-            "w",
-            driver="GTiff",
-            height=grid.height,
-            width=grid.width,
-            count=1,
-            dtype="uint8",
-            crs=crs_of(grid) if grid.crs else None,
-            transform=grid.affine,
-            nodata=0,
-            tiled=True,
-            sparse_ok=True,
-            compress="zstd",
-            zstd_level=1,
-            bigtiff="if_safer",
-        ) as target:
-            target.set_band_description(1, variable)
-            target.update_tags(**{_TAG: tags.to_json(crs_of(grid) if grid.crs else None)})
-            if is_class:
-                classes = dict(enumerate(tags.classes.classes, 1))
-                colors = {number: (*rgb(each.color), 255) for number, each in classes.items()}
-                target.write_colormap(1, {0: (0, 0, 0, 0), **colors})
-                names = {f"CLASS_{number}": each.name for number, each in classes.items()}
-                target.update_tags(**names)
-                target.update_tags(1, **names)
-            for tile in tiles:
-                target.write(store.read([variable], tile)[0], 1, window=tile.slices)
-        rasterio.shutil.copy(
-            folder / "tiles.tif",
-            folder / "cog.tif",
-            driver="COG",
-            compress="deflate",
-            level=3,
-            overview_resampling="mode" if is_class else "average",
-            bigtiff="if_safer",
-        )
-        (folder / "cog.tif").replace(path)
+    """Stream `class` or `confidence` into a COG, which appears at `path` only when it is whole.
+
+    `tiles` are those that the store holds. `window` is the part to write, by default all.
+    """
+    from cropcube.store.pyramid import BLOCK, commonest, mean, pyramid
+
+    grid, held = store.layout.grid, set(tiles)
+    window = window or Window.whole(shape_of(grid))
+
+    def read(part: Window) -> NDArray[np.uint8]:
+        part = part.shifted(window.top, window.left)
+        if held.isdisjoint(part.tiles(store.layout.tile, shape_of(grid))):
+            return np.zeros(part.shape, np.uint8)
+        return np.asarray(store.read([variable], part)[0])
+
+    header = _described(grid, window, variable, tags, BLOCK)
+    with (
+        pyramid(read, window.shape, commonest if variable == "class" else mean) as levels,
+        staged(path) as name,
+        name.open("wb") as file,
+    ):
+        write_tiff(file, header, levels)
     # GDAL would go on showing the statistics of the file that was here.
     path.with_name(f"{path.name}.aux.xml").unlink(missing_ok=True)
+
+
+def _described(grid: GeoBox, window: Window, variable: str, tags: MapTags, block: int) -> Tags:
+    """GDAL spells the georeference, colours and metadata, in a file of one pixel."""
+    place = grid.affine @ Affine.translation(window.left, window.top)
+    form = {"tiled": True, "blockxsize": block, "blockysize": block, "compress": "deflate"}
+    crs = crs_of(grid) if grid.crs else None
+    with rasterio.MemoryFile() as memory:
+        with memory.open(
+            "GTiff", 1, 1, 1, crs, place, "uint8", 0, sparse_ok=True, endianness="little", **form
+        ) as target:
+            target.set_band_description(1, variable)
+            target.update_tags(**tags.metadata(grid, variable))
+            if variable == "class":
+                target.write_colormap(1, dict(enumerate(tags.colors)))
+                target.update_tags(1, **tags.named)
+        return tags_of(memory.read())

@@ -1,13 +1,12 @@
 """Tables with outlines, as GeoParquet."""
 
 import json
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cropcube.errors import InputError
-from cropcube_catalog.paths import replacing
+from cropcube_catalog.paths import AnyPath, fetched, replacing
 
 # With no `crs`, GeoParquet means longitude and latitude on WGS 84.
 _GEO = {
@@ -17,17 +16,18 @@ _GEO = {
 }
 
 
-def write_geoparquet(path: Path, table: pa.Table) -> None:
+def write_geoparquet(path: AnyPath, table: pa.Table) -> None:
     """The column `geometry` holds WKB in longitude and latitude."""
     with replacing(path) as file:
         pq.write_table(table.replace_schema_metadata({"geo": json.dumps(_GEO)}), file)
 
 
-def read_outlines(path: Path) -> dict[str, bytes]:
+def read_outlines(path: AnyPath) -> dict[str, bytes]:
     """WKB in longitude and latitude, by `zone`. Raises InputError."""
+    local = fetched(path)
     try:
-        table = pq.read_table(path, columns=["zone", "geometry"])
-        crs = json.loads(pq.read_schema(path).metadata[b"geo"])["columns"]["geometry"].get("crs")
+        table = pq.read_table(local, columns=["zone", "geometry"])
+        crs = json.loads(pq.read_schema(local).metadata[b"geo"])["columns"]["geometry"].get("crs")
         shapes = table["geometry"].cast(pa.binary()).to_pylist()
     except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):
         raise InputError(

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cropcube.errors import InputError
-from cropcube_catalog.paths import replacing
+from cropcube_catalog.paths import AnyPath, replacing
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _SHEET_ROWS, _SHEET_COLUMNS = 2**20 - 1, 2**14
@@ -21,15 +21,16 @@ _FORMULA = r"^\s*([=+\-@])"
 _HARMLESS = r"^\s*[-+]*[\d.,]*([eE][-+]?\d+)?\s*$"  # a number, or the dash of a missing one
 
 
-def check_suffix(path: Path) -> None:
+def check_suffix(path: AnyPath) -> None:
     """Raises InputError unless a table can be written under this name."""
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
         raise InputError(f"{path} cannot hold a table; name a {' or '.join(SUFFIXES)} file")
-    if file := next((parent for parent in path.parents if parent.is_file()), None):
+    parents = path.parents if isinstance(path, Path) else ()
+    if file := next((parent for parent in parents if parent.is_file()), None):
         raise InputError(f"{path} cannot be written, because {file} is a file; name a folder")
 
 
-def write_table(path: Path, frame: pd.DataFrame | Mapping[str, pd.DataFrame]) -> None:
+def write_table(path: AnyPath, frame: pd.DataFrame | Mapping[str, pd.DataFrame]) -> None:
     """Write whole or not at all, in the format of the suffix. A mapping names xlsx sheets."""
     check_suffix(path)
     suffix = path.suffix.lower()
@@ -96,7 +97,7 @@ def _cells(column: "pd.Series[Any]", separator: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, special), quoted, text)
 
 
-def _workbook(path: Path, file: BinaryIO, sheets: Mapping[str, pd.DataFrame]) -> None:
+def _workbook(path: AnyPath, file: BinaryIO, sheets: Mapping[str, pd.DataFrame]) -> None:
     import xlsxwriter
 
     for frame in sheets.values():

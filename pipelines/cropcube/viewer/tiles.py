@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,9 @@ from cropcube.report.pictures import png, true_colour
 from cropcube.report.previews import OUTSIDE, mean_of
 from cropcube.results import Json
 from cropcube.space.windows import Window
+from cropcube.store import mosaic
 from cropcube_catalog.access import Access
+from cropcube_catalog.hrefs import is_url, resolve
 
 SIZE = 256
 _MERCATOR = "EPSG:3857"
@@ -61,8 +65,29 @@ def ramp_of(item: Json, key: str) -> Ramp | None:
 
 
 def check_tiff(href: str, access: Access) -> None:
-    """GDAL's other formats, such as VRT, can name further files and hosts."""
-    if access.head(href, 4)[0] not in _TIFF:
+    """GDAL's other formats, such as VRT, can name further files and hosts.
+
+    A mosaic passes if it names only GeoTIFFs in its own folder of tiles.
+    """
+    if not href.endswith(mosaic.SUFFIX):
+        _check_tiffs([href], access)
+    elif is_url(href):
+        _check_remote_parts(href, access.read(href), access)
+    else:
+        folder = Path(href).resolve().parent
+        parts = [Path(href).parent / name for name in mosaic.parts_of(access.read(href))]
+        if not all(part.resolve().is_relative_to(folder) for part in parts):
+            raise InputError("a tile of the mosaic lies outside its folder")
+        _check_tiffs([str(part) for part in parts], access)
+
+
+@lru_cache(maxsize=64)  # a tile is named after its content, and each check is a request
+def _check_remote_parts(href: str, content: bytes, access: Access) -> None:
+    _check_tiffs([resolve(name, href) for name in mosaic.parts_of(content)], access)
+
+
+def _check_tiffs(hrefs: list[str], access: Access) -> None:
+    if any(access.head(href, 4)[0] not in _TIFF for href in hrefs):
         raise InputError("the asset is not a GeoTIFF")
 
 

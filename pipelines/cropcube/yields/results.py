@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.scores import Score
@@ -109,6 +110,8 @@ class YieldOutcome:
     outlines. `figures` are PNG files by caption. `forecasts` covers the test years, each predicted
     from earlier ones, and the later years that have no yields.
     """
+
+    __pydantic_config__: ClassVar = {"arbitrary_types_allowed": True}  # for a BucketPath
 
     model: AnyPath
     tables: Mapping[str, AnyPath]

@@ -36,7 +36,7 @@ def main(model: str, image: str, output: str, tuned: str = "") -> None:
             x, (512, 512), 4, lambda batch: network(batch.contiguous(memory_format=layout))
         )
     with rasterio.open(output, "w", **profile | {"count": 1}) as target:
-        target.write(decide(logits[0])[0], 1)
+        target.write(decide(logits[0])[0].cpu().numpy(), 1)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ class Peer:
             logits = self.forward(torch.cat([image[window] for window in group]))
             for window, part in zip(group, logits, strict=True):
                 total[window] += part
-        return decide(total)[0]
+        return decide(total)[0].cpu().numpy()
 
     def monai(self, pixels: Pixels) -> Labels:
         from monai.inferers import sliding_window_inference
@@ -120,7 +120,7 @@ class Peer:
         logits = sliding_window_inference(
             self.image(pixels), (PATCH, PATCH), self.batch, self.forward, overlap=0.25
         )
-        return decide(logits[0].float())[0]
+        return decide(logits[0].float())[0].cpu().numpy()
 
 
 def timed(work: Callable[[], object]) -> tuple[float, object]:

@@ -5,6 +5,8 @@ where they are present. Everything is 0 where a period is missing.
 """
 
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +22,9 @@ from cropcube_models.spec import ModelSpec, Normalisation
 _LIMIT = 16.0
 _FLOOR = 0.02  # of reflectance, so that noise in a dark band does not dominate its logarithm
 _CANOPY = {"blue": 0.04, "green": 0.06, "red": 0.04, "nir": 0.42, "swir1": 0.2, "swir2": 0.1}
-_BARE, _COVERED = 0.3, 0.7  # NDVI
-_SPREAD = 0.25  # about that of NDVI and of the logarithms
+# In float32, so that the formulas round alike on tensors and compiled for single numbers.
+_BARE, _TO_COVERED, _MIDDLE = np.float32([0.3, 0.4, 0.5])  # NDVI
+_SPREAD = np.float32(0.25)  # about that of NDVI and of the logarithms
 
 
 @dataclass(frozen=True)
@@ -70,20 +73,46 @@ class Features:
         )
         return self.finish(planes_of(*(tensor(array, device) for array in arrays)))
 
+    def logarithms(self, spectra: Tensor) -> Tensor:
+        """Of (..., band, y, x) reflectance over a usual canopy's, in place."""
+        means = zip(self.inputs.bands, self.normalisation.mean, strict=True)
+        usual = tuple(_CANOPY.get(band.lower(), max(mean, 0)) for band, mean in means)
+        return spectra.clamp_(min=0).add_(_FLOOR).log_().sub_(_logarithms(usual, spectra.device))
+
     def _canopy(self, planes: Tensor) -> Tensor:
         assert self.inputs.red_nir
         spectra, present = planes[:, :, :-1], planes[:, :, -1]
         greenness = ndvi(*(spectra[:, :, band] for band in self.inputs.red_nir))
-        cover = ((greenness - _BARE) / (_COVERED - _BARE)).clamp_(0, 1).mul_(present)
-        shown = torch.maximum(cover, 1 - cover.amax(dim=1, keepdim=True)).mul_(present / _SPREAD)
-        means = zip(self.inputs.bands, self.normalisation.mean, strict=True)
-        usual = planes.new_tensor([_CANOPY.get(band.lower(), max(mean, 0)) for band, mean in means])
+        cover = cover_of(greenness, present)
+        shown = shown_of(cover, cover.amax(dim=1, keepdim=True), present)
         out = planes.new_empty((*planes.shape[:2], planes.shape[2] + 1, *planes.shape[3:]))
-        spectra.clamp_(min=0).add_(_FLOOR).log_().sub_((usual + _FLOOR).log()[:, None, None])
-        torch.mul(spectra, shown[:, :, None], out=out[:, :, :-2])
-        out[:, :, -2] = greenness.sub_(0.5).mul_(present / _SPREAD)
+        torch.mul(self.logarithms(spectra), shown[:, :, None], out=out[:, :, :-2])
+        out[:, :, -2] = greenness_of(greenness, present)
         out[:, :, -1] = present
         return out
+
+
+def cover_of(greenness: Any, present: Any) -> Any:
+    """The share of the ground under leaves, from NDVI."""
+    return ((greenness - _BARE) / _TO_COVERED).clip(0, 1) * present
+
+
+def shown_of(cover: Any, most: Any, present: Any) -> Any:
+    """The weight of a period's logarithms, given the `most` cover of any period."""
+    return cover.clip(min=1 - most) * (present / _SPREAD)
+
+
+def greenness_of(greenness: Any, present: Any) -> Any:
+    """NDVI as a feature."""
+    return (greenness - _MIDDLE) * (present / _SPREAD)
+
+
+@cache
+def _logarithms(reflectance: tuple[float, ...], device: torch.device) -> Tensor:
+    """(band, 1, 1). Kept, because a plain copy to a GPU waits for all that is queued there."""
+    return (torch.tensor(reflectance, dtype=torch.float32, device=device) + _FLOOR).log()[
+        :, None, None
+    ]
 
 
 def planes_of(values: Tensor, valid: Tensor, gain: Tensor, bias: Tensor) -> Tensor:

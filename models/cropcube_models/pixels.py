@@ -1,5 +1,6 @@
 """Imagery as it is stored, with what it takes to read it as reflectance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -48,18 +49,29 @@ class Pixels:
     def valid(self) -> NDArray[np.bool_]:
         """(period, y, x): true where the period has every band."""
         valid = np.ones((len(self.values), *self.shape), bool)
-        is_float = self.values.dtype.kind == "f"
-        nodata = None if self.nodata is None else float(self.nodata)
-        if nodata is not None and not is_float:
-            # A whole number is compared in the stored type, without converting every pixel.
-            nodata = int(nodata) if nodata.is_integer() else None
-        for band in self.values.swapaxes(0, 1):
-            if is_float:
-                valid &= np.isfinite(band)
-            if nodata is not None:
-                with np.errstate(over="ignore"):  # float32 rasters may declare float64's minimum
-                    valid &= band != nodata
+        self.strike_missing(valid, self.values, np.isfinite)
         return valid
+
+    def strike_missing(self, valid: Any, values: Any, isfinite: Callable[[Any], Any]) -> None:
+        """Clear `valid` where a band is missing. For the values as an array or as a tensor."""
+        fill = self._fill()
+        for band in values.swapaxes(0, 1):
+            if self.values.dtype.kind == "f":
+                valid &= isfinite(band)
+            if fill is not None:
+                valid &= band != fill
+
+    def _fill(self) -> float | None:
+        """`nodata` as the stored type holds it, so that no pixel is converted to be compared."""
+        if self.nodata is None:
+            return None
+        nodata, dtype = float(self.nodata), self.values.dtype
+        if dtype.kind == "f":
+            with np.errstate(over="ignore"):  # float32 rasters may declare float64's minimum
+                return float(dtype.type(nodata))
+        # torch would wrap a number that is out of range onto one that is in it.
+        is_held = nodata.is_integer() and np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max
+        return int(nodata) if is_held else None
 
     def series(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.float32]:
         """Reflectance of some pixels as (pixel, period, band), NaN where a period is missing."""

@@ -50,9 +50,9 @@ def fields():
 def random_model(tmp_path_factory, inputs):
     """Makes a model folder with random weights and batch norms that are far from the identity."""
 
-    def make(arch="compact"):
+    def make(arch="compact", canopy=False):
         torch.manual_seed(0)
-        channels = Features(inputs, NORMALISATION, False).channels
+        channels = Features(inputs, NORMALISATION, canopy).channels
         network = ARCHITECTURES[arch].build(channels, 3, NARROW[arch])
         for module in network.modules():
             if isinstance(module, torch.nn.BatchNorm2d):
@@ -71,6 +71,7 @@ def random_model(tmp_path_factory, inputs):
             network.halo,
             network.stride,
             sum(parameter.numel() for parameter in network.parameters()),
+            canopy,
             window=network.window,
         )
         folder = tmp_path_factory.mktemp(arch)

@@ -113,7 +113,7 @@ def test_storage_does_not_change_the_map(predictor, fields):
 def test_decide_equals_argmax_and_softmax(count):
     logits = torch.randint(-3, 4, (count, 20, 30), generator=torch.manual_seed(0)).float()
     logits[::2] *= -1  # ties, and zeros of both signs
-    classes, percent = decide(logits.clone())
+    classes, percent = decide(logits.clone()).numpy()
     assert np.array_equal(classes, logits.numpy().argmax(axis=0) + 1)
     expected = (100 * logits.softmax(dim=0).amax(dim=0)).clamp(min=1).numpy()
     assert np.abs(percent - expected).max() < 0.51

@@ -1,6 +1,8 @@
 """The inference engine: stored pixels in, classes and confidence out."""
 
-from concurrent.futures import ThreadPoolExecutor
+import math
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +13,13 @@ from torch import Tensor
 
 from cropcube_models.devices import DTYPES, choose_device, choose_precision, keep_freed_memory
 from cropcube_models.errors import ModelError
-from cropcube_models.features import Features, planes_of, tensor
+from cropcube_models.features import Features
+from cropcube_models.inference.feed import Feed
 from cropcube_models.inference.fusion import fuse
+from cropcube_models.inference.transfers import Arrival, link_to
 from cropcube_models.inference.windows import (
+    around_data,
     relative_to,
-    round_up,
     split,
     squares,
     whole,
@@ -30,7 +34,7 @@ from cropcube_models.weights import load_network
 _MIN_WINDOW, _CPU_WINDOW, _GPU_WINDOW = 128, 1024, 2048
 _CPU_FEATURE_BYTES, _GPU_FEATURE_BYTES = 2**27, 2**29
 _STRIP_ROWS = 128
-_STRIP_VALUES = 2**19  # float32 features of this many values stay in a core's cache
+_TRIM = 128  # px; each new shape of window has its kernels compiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +62,6 @@ class Predictor:
         per_pixel: bool = False,
     ) -> None:
         self.spec = read_spec(folder)
-        self._features = Features.of(self.spec)
         self._device = choose_device(device)
         self.device = str(self._device)
         self.precision = choose_precision(precision, self._device)
@@ -72,16 +75,23 @@ class Predictor:
         self._worker = ThreadPoolExecutor(
             1, "network", torch.set_num_threads, (torch.get_num_threads(),)
         )
-        self._network = self._worker.submit(self._load, folder, per_pixel).result()
-        self._window = self._window_side()
         if self._device.type == "cuda" and self.precision == "float32":
             # Otherwise cuDNN rounds to ten bits, and maps differ from the CPU's.
             torch.backends.cudnn.allow_tf32 = False
+        self._link = link_to(self._device)
+        self._feed, self._network = self._worker.submit(self._load, folder, per_pixel).result()
+        self._window = self._window_side()
 
-    def _load(self, folder: Path, per_pixel: bool) -> Network:
-        network = load_network(folder, self.spec, per_pixel=per_pixel)
-        fuse(network, self._device, DTYPES[self.precision])
-        return network
+    @torch.no_grad()
+    def _load(self, folder: Path, per_pixel: bool) -> tuple[Feed, Network]:
+        network, dtype = (
+            load_network(folder, self.spec, per_pixel=per_pixel),
+            DTYPES[self.precision],
+        )
+        encoder = network.take_encoder()
+        for part in filter(None, (encoder, network)):
+            fuse(part, self._device, dtype)
+        return Feed(Features.of(self.spec), encoder, self._link, dtype), network
 
     def _window_side(self) -> int:
         """Large, to pay for few halos, unless many periods would make the features too big."""
@@ -89,7 +99,7 @@ class Predictor:
             side, budget = _GPU_WINDOW, _GPU_FEATURE_BYTES
         else:
             side, budget = _CPU_WINDOW, _CPU_FEATURE_BYTES
-        pixel_bytes = self._features.channels * DTYPES[self.precision].itemsize
+        pixel_bytes = self._feed.channels * DTYPES[self.precision].itemsize
         while side > _MIN_WINDOW and side**2 * pixel_bytes > budget:
             side //= 2
         return side
@@ -99,70 +109,62 @@ class Predictor:
 
         Pixels outside `core` serve as context. For a tile of a larger grid, read the window that
         `with_halo` gives, and start the core at a multiple of the spec's `window`, if it has one.
-        Raises ModelError for the wrong number of periods or bands.
+        Raises ModelError for the wrong number of periods or bands. After a GPU's
+        torch.OutOfMemoryError, nothing of the attempt is held, and a smaller core may be tried.
         """
         spec = self.spec
         pixels.require(len(spec.inputs.periods), len(spec.inputs.bands))
         core = _explicit(core or whole(pixels.shape), pixels.shape)
-        classes = np.zeros(window_shape(core), np.uint8)
-        confidence = np.zeros_like(classes)
+        found = np.zeros((2, *window_shape(core)), np.uint8)
+        running: deque[tuple[Window, Future[Arrival]]] = deque()
+
+        def collect(leaving: int) -> None:
+            while len(running) > leaving:
+                part, arrival = running.popleft()
+                found[(..., *relative_to(part, core))] = arrival.result()()
+
         parts = (
             squares(core, spec.window) if spec.window else split(core, self._window, spec.stride)
         )
         for part in parts:
-            context, inside = with_halo(part, pixels.shape, spec.halo, spec.stride)
-            window = pixels.crop(context)
-            valid = window.valid()
-            has_data = valid[:, inside[0], inside[1]].any(axis=0)
-            if not has_data.any():
-                continue
-            best, percent = self._worker.submit(self._classify, window, valid, inside).result()
-            place = relative_to(part, core)
-            np.multiply(best, has_data, out=classes[place])
-            np.multiply(percent, has_data, out=confidence[place])
-        return Prediction(classes, confidence)
+            if filled := around_data(pixels, part, spec.window or _TRIM):
+                context, inside = with_halo(filled, pixels.shape, spec.halo, spec.stride)
+                running.append(
+                    (filled, self._worker.submit(self._start, pixels.crop(context), inside))
+                )
+                collect(1)  # a GPU works on one window while the host sends the next
+        collect(0)
+        return Prediction(*found)
+
+    def _start(self, pixels: Pixels, core: Window) -> Arrival:
+        try:
+            return self._link.fetch(self._classify(pixels, core))
+        except torch.OutOfMemoryError as error:
+            # The frames of its traceback would keep their tensors during the next attempt.
+            raise error.with_traceback(None) from None
 
     @torch.inference_mode()
-    def _classify(
-        self, pixels: Pixels, valid: NDArray[np.bool_], core: Window
-    ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        strip = _STRIP_ROWS if self._device.type == "cpu" else None
-        return decide(self._network(self._input(pixels, valid), core, strip)[0])
-
-    def _input(self, pixels: Pixels, valid: NDArray[np.bool_]) -> Tensor:
-        """Channels-last, and padded with missing pixels to the stride at the bottom and right."""
-        rows, columns = pixels.shape
-        channels, stride = self._features.channels, self.spec.stride
-        x = torch.empty(
-            (1, channels, round_up(rows, stride), round_up(columns, stride)),
-            dtype=DTYPES[self.precision],
-            device=self._device,
-            memory_format=torch.channels_last,
-        )
-        x[:, :, rows:] = 0
-        x[:, :, :, columns:] = 0
-        gain, bias = tensor(self._features.affine(pixels.scale, pixels.offset), x.device)
-        step = rows if x.is_cuda else max(_STRIP_VALUES // (channels * columns), 1)
-        for top in range(0, rows, step):
-            strip = slice(top, min(top + step, rows))
-            values, present = pixels.values[None, :, :, strip], valid[None, :, strip]
-            planes = planes_of(tensor(values, x.device), tensor(present, x.device), gain, bias)
-            # Converted first, because torch vectorises a transposing copy only within one type.
-            x[:, :, strip, :columns] = self._features.finish(planes).to(x.dtype)
-        return x
+    def _classify(self, pixels: Pixels, core: Window) -> Tensor:
+        x, has_data = self._feed(pixels, self.spec.stride)
+        logits = self._network(x, core, _STRIP_ROWS if x.is_cpu else None)
+        return decide(logits[0]).mul_(has_data[core])
 
 
-def decide(logits: Tensor) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """The likeliest class, from 1, and its probability in percent. Overwrites (class, y, x)."""
+def decide(logits: Tensor) -> Tensor:
+    """uint8 planes of the likeliest class, from 1, and of its probability in percent.
+
+    Overwrites the (class, y, x) logits.
+    """
     logits -= logits.amax(dim=0)
+    found = torch.ones((2, *logits.shape[1:]), dtype=torch.uint8, device=logits.device)
     # Plane by plane, because argmax across the first axis is not vectorised.
-    best = torch.ones(logits.shape[1:], dtype=torch.uint8, device=logits.device)
-    undecided = torch.ones_like(best)
+    best, undecided = found
     for plane in logits[:-1]:
         undecided &= (plane < 0).view(torch.uint8)
         best += undecided
-    percent = logits.exp_().sum(dim=0).reciprocal_().mul_(100).round_().clamp_(min=1)
-    return best.cpu().numpy(), percent.to(torch.uint8).cpu().numpy()
+    odds = logits.mul_(math.log2(math.e)).exp2_()  # exp goes to MKL, which is slow on AMD
+    found[1] = odds.sum(dim=0).reciprocal_().mul_(100).round_().clamp_(min=1)
+    return found
 
 
 def _explicit(window: Window, shape: tuple[int, int]) -> Window:

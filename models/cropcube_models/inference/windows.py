@@ -2,7 +2,7 @@
 
 from itertools import pairwise, product
 
-from cropcube_models.pixels import Window
+from cropcube_models.pixels import Pixels, Window
 
 
 def whole(shape: tuple[int, int]) -> Window:
@@ -54,6 +54,26 @@ def split(window: Window, side: int, stride: int) -> list[Window]:
     `side` must be a multiple of `stride`.
     """
     return list(product(cut(window[0], side, stride), cut(window[1], side, stride)))
+
+
+def around_data(pixels: Pixels, window: Window, step: int) -> Window | None:
+    """What is left of `window` without its empty margins, cut at multiples of `step`."""
+    held = pixels.crop(window)
+    rows, columns = (max(side - 1, 1) for side in held.shape)
+    # Nearly every window has data on all four sides, which a few pixels of each can show.
+    top_bottom = held.crop((slice(None, None, rows), slice(None, None, 32))).valid()
+    left_right = held.crop((slice(None, None, 32), slice(None, None, columns))).valid()
+    if top_bottom.any(axis=(0, 2)).all() and left_right.any(axis=(0, 1)).all():
+        return window
+    has_data = held.valid().any(axis=0)
+    if not has_data.any():
+        return None
+    spans = []
+    for span, across in zip(window, (1, 0), strict=True):
+        first, last = has_data.any(axis=across).nonzero()[0][[0, -1]].tolist()
+        stop = min(span.start + round_up(last + 1, step), span.stop)
+        spans.append(slice(span.start + first // step * step, stop))
+    return spans[0], spans[1]
 
 
 def squares(window: Window, side: int) -> list[Window]:

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from cropcube_models.inference.windows import round_up
 from cropcube_models.networks.layers import ConvUnit, Head, Residual
-from cropcube_models.networks.unet import UNet
+from cropcube_models.networks.unet import Reach, UNet
 
 
 class _Decoder(nn.Module):
@@ -32,7 +32,7 @@ def build(channels: int, classes: int, *, stem: int, widths: Sequence[int]) -> U
 
 def levels(
     stem: nn.Module, outputs: int, classes: int, widths: Sequence[int]
-) -> tuple[Sequence[nn.Module], Sequence[nn.Module], Head, int, int]:
+) -> tuple[Sequence[nn.Module], Sequence[nn.Module], Head, int, Reach]:
     """The arguments of a `UNet` above a per-pixel stem of that many outputs."""
     encoders = [nn.Sequential(stem, ConvUnit(outputs, widths[0], 3))]
     encoders += [
@@ -44,4 +44,4 @@ def levels(
     # its cell of the coarsest level.
     cells = [2**level for level in range(len(widths))]
     reach = 1 + 2 * sum(cells[1:]) + sum(cells[:-1]) + cells[-1] - 1
-    return encoders, decoders, Head(widths[0], classes), round_up(reach, cells[-1]), 1
+    return encoders, decoders, Head(widths[0], classes), round_up(reach, cells[-1]), Reach(1, 1)

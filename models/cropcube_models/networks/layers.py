@@ -33,6 +33,13 @@ class Network(nn.Module, ABC):
         """The part, with the same weights, that classifies a pixel without its neighbours."""
         return None
 
+    def take_encoder(self) -> nn.Module | None:
+        """Remove the per-pixel layers that make the features narrower, and give them for inference.
+
+        What is left takes their output in place of features.
+        """
+        return None
+
 
 class ConvUnit(nn.Module):
     """Convolution, batch norm, an optional addend and ReLU: what inference fuses into one call."""

@@ -28,6 +28,27 @@ class Encoder(nn.Module):
         return out
 
 
+class UprightEncoder(nn.Module):
+    """An `Encoder`'s layers, changed in place to run with periods as rows and pixels as columns.
+
+    Convolutions are fast along rows of many pixels, and five times slower along a few periods.
+    """
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        along, across = encoder.along.get_submodule("0.conv"), encoder.across.conv
+        assert isinstance(along, nn.Conv2d)
+        along.weight, along.padding = nn.Parameter(along.weight.transpose(2, 3)), (1, 0)
+        by_period = across.weight.view(encoder.outputs, encoder.periods, -1, 1)
+        across.weight = nn.Parameter(by_period.transpose(1, 2))
+        self.layers = nn.Sequential(*encoder.along, encoder.across)
+
+    def forward(self, series: Tensor) -> Tensor:
+        """From (y, period, x, channel) to (channel, y, x)."""
+        out: Tensor = self.layers(series.contiguous().permute(0, 3, 1, 2))
+        return out[:, :, 0].transpose(0, 1)
+
+
 class PixelNetwork(Network):
     halo, stride = 0, 1
 
@@ -41,6 +62,11 @@ class PixelNetwork(Network):
 
     def per_pixel(self) -> Network:
         return self
+
+    def take_encoder(self) -> nn.Module:
+        assert isinstance(self.encoder, Encoder)
+        taken, self.encoder = self.encoder, nn.Identity()
+        return UprightEncoder(taken)
 
 
 def build(channels: int, classes: int, *, periods: int, width: int, stem: int) -> PixelNetwork:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cropcube_models.networks.layers import Head, Residual
-from cropcube_models.networks.unet import UNet
+from cropcube_models.networks.unet import Reach, UNet
 
 # The network can reach over 400 px, but a trained one draws next to nothing from that far.
 _HALO = 64
@@ -41,4 +41,4 @@ def build(channels: int, classes: int, *, widths: Sequence[int]) -> UNet:
         for level, (fine, coarse) in enumerate(pairwise(widths))
     ]
     # Two convolutions and the interpolation each look one pixel further.
-    return UNet(encoders, decoders, Head(widths[0], classes), halo=_HALO, decoder_reach=3)
+    return UNet(encoders, decoders, Head(widths[0], classes), _HALO, Reach(encoder=2, decoder=3))

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from torch import nn
+
 from cropcube_models.networks import compact
 from cropcube_models.networks.layers import Head, Network
-from cropcube_models.networks.pixel import Encoder, PixelNetwork
+from cropcube_models.networks.pixel import Encoder, PixelNetwork, UprightEncoder
 from cropcube_models.networks.unet import UNet
 
 
@@ -17,6 +19,12 @@ class _Temporal(UNet):
 
     def per_pixel(self) -> Network:
         return PixelNetwork(self.get_submodule("encoders.0.0"), self.pixel_head)
+
+    def take_encoder(self) -> nn.Module:
+        encoder = self.get_submodule("encoders.0.0")
+        assert isinstance(encoder, Encoder)
+        self.set_submodule("encoders.0.0", nn.Identity())
+        return UprightEncoder(encoder)
 
 
 def build(

@@ -1,6 +1,7 @@
 """The U shape that the networks share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from torch import Tensor, nn
@@ -9,14 +10,21 @@ from cropcube_models.inference.windows import cut, relative_to, whole, window_sh
 from cropcube_models.networks.layers import Head, Network, assemble, crop
 from cropcube_models.pixels import Window
 
-_ENCODER_REACH = 2  # two 3 x 3 convolutions
+
+@dataclass(frozen=True)
+class Reach:
+    """How far the first encoder and any one decoder look, in pixels of their own level."""
+
+    encoder: int
+    decoder: int
 
 
 class UNet(Network):
     """Each encoder after the first halves the resolution; `decoders[k](coarse, skip)` is level k.
 
-    `decoder_reach` is how far one decoder looks, in pixels of its own level. The decoders compute
-    only that much around the core, so most of the halo costs an encoder pass alone.
+    The decoders compute only their reach around the core, so most of the halo costs an encoder
+    pass alone. Only level 0 runs in strips: the others do so much arithmetic on each value that
+    the overlap of strips would cost more than the cache saves.
     """
 
     def __init__(
@@ -25,7 +33,7 @@ class UNet(Network):
         decoders: Sequence[nn.Module],
         head: Head,
         halo: int,
-        decoder_reach: int,
+        reach: Reach,
     ) -> None:
         super().__init__()
         self.encoders = nn.ModuleList(encoders)
@@ -33,32 +41,31 @@ class UNet(Network):
         self.head = head
         self.halo = halo
         self.stride = 2 ** len(decoders)
-        self.decoder_reach = decoder_reach
+        self.reach = reach
 
     def forward(self, x: Tensor, core: Window | None = None, strip: int | None = None) -> Tensor:
+        strip = strip and strip // 2
         wanted = [core or whole(_shape(x))]
-        levels = []
-        for level in range(len(self.encoders)):
-            shape = _shape(x, shrink=2 if level else 1)
-            x = in_strips(partial(self._encode, level, x), whole(shape), strip)
-            levels.append(x)
-            wanted.append(_scale(with_halo(wanted[-1], shape, self.decoder_reach, 2)[0], 0.5))
-        x = crop(levels.pop(), wanted[len(self.decoders)])
+        levels = [in_strips(partial(self._encode_first, x), whole(_shape(x)), strip)]
+        for encoder in self.encoders[1:]:
+            region, _ = with_halo(wanted[-1], _shape(levels[-1]), self.reach.decoder, 2)
+            wanted.append(_scale(region, 0.5))
+            levels.append(encoder(levels[-1]))
+        x = crop(levels.pop(), wanted[-1])
         for level in reversed(range(len(self.decoders))):
             decode = partial(self._decode, level, x, wanted[level + 1], levels.pop())
-            x = in_strips(decode, wanted[level], strip)
+            x = in_strips(decode, wanted[level], None if level else strip)
         return x
 
-    def _encode(self, level: int, finer: Tensor, window: Window) -> Tensor:
-        factor = 2 if level else 1
-        region, inside = with_halo(window, _shape(finer, shrink=factor), _ENCODER_REACH, 1)
-        return crop(self.encoders[level](crop(finer, _scale(region, factor))), inside)
+    def _encode_first(self, x: Tensor, window: Window) -> Tensor:
+        region, inside = with_halo(window, _shape(x), self.reach.encoder, 1)
+        return crop(self.encoders[0](crop(x, region)), inside)
 
     def _decode(
         self, level: int, coarse: Tensor, held: Window, skip: Tensor, window: Window
     ) -> Tensor:
         """`coarse` holds the window `held` of the level below. Level 0 gives logits."""
-        region, inside = with_halo(window, _shape(skip), self.decoder_reach, 2)
+        region, inside = with_halo(window, _shape(skip), self.reach.decoder, 2)
         below = crop(coarse, relative_to(_scale(region, 0.5), held))
         x = crop(self.decoders[level](below, crop(skip, region)), inside)
         return x if level else self.head(x)
@@ -71,8 +78,8 @@ def in_strips(compute: Callable[[Window], Tensor], window: Window, rows: int | N
     return assemble(compute, window, [(span, window[1]) for span in cut(window[0], rows, 2)])
 
 
-def _shape(x: Tensor, shrink: int = 1) -> tuple[int, int]:
-    return x.shape[2] // shrink, x.shape[3] // shrink
+def _shape(x: Tensor) -> tuple[int, int]:
+    return x.shape[2], x.shape[3]
 
 
 def _scale(window: Window, factor: float) -> Window:

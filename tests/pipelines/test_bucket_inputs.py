@@ -10,6 +10,7 @@ import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
+from benchmarks.yield_cases import simulate
 from cropcube.errors import CropcubeError, InputError
 from cropcube.job.load import load_job
 from cropcube.job.sites import site_years
@@ -18,6 +19,7 @@ from cropcube.reading.labels import Labels
 from cropcube.space.windows import Window
 from cropcube.steps.labels import find_labels
 from cropcube.tables.read import read_table
+from cropcube.yields.job import YieldTable, is_done, run_yield
 from cropcube.yields.options import Options, expand_paths
 from cropcube.yields.statistics import read_statistics
 from cropcube_catalog.access import stores
@@ -99,6 +101,19 @@ def test_tables_are_read_by_pattern_and_named_by_url(url):
         read_table(path_of(url) / "absent.csv")
     with pytest.raises(InputError, match="does not exist"), open_dataset(f"{url}/absent.tif"):
         pass
+
+
+def test_the_yield_step_reads_and_writes_a_bucket(storage, tmp_path):
+    case = simulate("weather", 8, range(2017, 2021), bands=("red", "ndvi"), steps=6, bins=8)
+    store, figures = case.write(tmp_path)
+    top = path_of(storage.upload(tmp_path, "yields"))
+    table = YieldTable(table=str(top / figures.name), models="naive", test_years=2020)
+    job = table, top / store.name, None, top / "out"
+    outcome = run_yield(*job)
+    assert len(read_table(outcome.tables["forecasts"]).frame) == 8 and outcome.model.is_dir()
+    assert is_done(*job) and run_yield(*job) == outcome
+    (top / figures.name).put(figures.read_bytes() + b"01001,2016,40\n")
+    assert not is_done(*job)
 
 
 @pytest.mark.parametrize(

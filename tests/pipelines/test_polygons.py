@@ -17,7 +17,7 @@ import cropcube
 from cropcube.areas import class_map, outlines
 from cropcube.areas.tracing import corners_of, polygons_from
 from cropcube.cli.app import app
-from cropcube.space.boundary import read_features
+from cropcube.space.features import read_features
 from tests.jobs import CORNER, write_raster
 
 CLASSES = "field=1,pond=2,other=3"

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,12 @@ from cropcube.job.schema import AreaTable
 from cropcube.job.sites import boundary_of
 from cropcube.space import grid as grids
 from cropcube.space.area import Area
-from cropcube.space.boundary import read_features, zone_code
+from cropcube.space.boundary import zone_code
+from cropcube.space.features import read_features
 from cropcube.space.masks import outline
 from cropcube.space.windows import Window
 from cropcube.store.files import fingerprint
+from cropcube_catalog.paths import path_of
 
 SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m +no_defs"
 _MODIS_TILE = 1111950.519667  # metres; a corner lies at the origin
@@ -115,11 +116,7 @@ def _names(table: AreaTable, name_field: str) -> dict[str, str]:
     if not (table.boundary and table.zone_field):
         raise InputError("name_field needs a boundary file with a zone_field")
     features = read_features(
-        Path(table.boundary), layer=table.layer, where=table.where, encoding=table.encoding
+        path_of(table.boundary), layer=table.layer, where=table.where, encoding=table.encoding
     )
-    fields = {name.casefold(): column for name, column in features.fields.items()}
-    if name_field.casefold() not in fields:
-        there = ", ".join(features.fields)
-        raise InputError(f"{table.boundary} has no field {name_field!r}; it has {there}")
-    pairs = zip(fields[table.zone_field.casefold()], fields[name_field.casefold()], strict=True)
+    pairs = zip(features.column(table.zone_field), features.column(name_field), strict=True)
     return {zone_code(code): str(name) for code, name in pairs if name}

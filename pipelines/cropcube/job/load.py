@@ -133,6 +133,8 @@ def _toml_hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     line = text.split("\n")[int(number[1]) - 1] if number else ""
     if "\\" in line:
         return "; write paths with / or inside 'single quotes'"
+    if re.search("[\u00a0\u3000]", line):
+        return "; it has a no-break or wide space, so type its spaces again"
     if re.search("[\u2018\u2019\u201c\u201d\uff0c]", line):
         return "; use plain quotes and commas"
     return ""

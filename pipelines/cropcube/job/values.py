@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,7 +37,8 @@ def _unique(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _name(name: str) -> str:
-    if not _FILE_NAME.fullmatch(name) or name[-1] in ". " or len(name.encode()) > 100:
+    letters = "".join(each for each in name if unicodedata.category(each)[0] != "M")  # no accents
+    if not _FILE_NAME.fullmatch(letters) or name[-1] in ". " or len(name.encode()) > 100:
         raise ValueError(f"{name!r} names a folder: use up to 100 letters, digits, spaces, - or _")
     return name
 

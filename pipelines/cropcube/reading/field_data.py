@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.field_options import is_table
 from cropcube.space import gcj02
-from cropcube.space.boundary import read_features
+from cropcube.space.features import read_features
 from cropcube.space.grid import LONLAT, transformer
 from cropcube.tables.read import Table, read_table
 from cropcube_catalog.paths import AnyPath
@@ -100,6 +100,8 @@ def read_field_data(
         features = read_features(path, layer=layer, encoding=encoding)
         rows = pd.RangeIndex(1, len(features.shapes) + 1)
         table = Table(path, pd.DataFrame(features.fields, rows))
+        if features.garbled and label != NO_COLUMN:  # refuse labels in an unnamed encoding
+            features.column(table.find(*([label] if label else LABEL)) or min(features.garbled))
         shapes, own_crs = features.shapes, features.crs
         if own_crs is None and not (crs or datum or table.find(*_DATUM)):
             raise InputError(f"{path} names no CRS; give the crs option, or save it with its .prj")

@@ -2,11 +2,13 @@
 
 import math
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import pyproj
 import shapely
 from affine import Affine
+from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from shapely.affinity import affine_transform
 from shapely.geometry.base import BaseGeometry
@@ -36,6 +38,7 @@ _DEFAULT_CRS = (
 )
 
 Bounds = tuple[float, float, float, float]
+Shape = TypeVar("Shape", BaseGeometry, NDArray[np.object_])
 
 
 @lru_cache(maxsize=256)
@@ -62,9 +65,9 @@ def pixel_metres(grid: GeoBox) -> float:
     return math.sqrt(abs(grid.affine.determinant)) * metres_a_unit(crs_of(grid))
 
 
-def reproject(geometry: BaseGeometry, source: str, target: str) -> BaseGeometry:
-    """Move a geometry, with vertices every 2 km so that long edges bend as they should."""
-    dense = shapely.segmentize(geometry, 2000 / metres_a_unit(source))
+def reproject(geometry: Shape, source: str, target: str, step: float = 2000) -> Shape:
+    """Move geometry, with vertices every `step` metres so that long edges bend as they should."""
+    dense = shapely.segmentize(geometry, step / metres_a_unit(source))
     project = transformer(source, target).transform
     return shapely.transform(dense, lambda points: np.column_stack(project(*points.T)))
 
@@ -95,12 +98,18 @@ def exact_grid(bounds: Bounds, crs: str, resolution: float) -> GeoBox:
     west, south, east, north = bounds
     # A thousandth of a pixel absorbs bounds that were typed with few decimals.
     width, height = (max(1, math.ceil(s / resolution - 1e-3)) for s in (east - west, north - south))
+    check_size(
+        width, height, "the grid would be", "check that the resolution is in the crs's units"
+    )
+    return GeoBox((height, width), Affine(resolution, 0, west, 0, -resolution, north), crs)
+
+
+def check_size(width: int, height: int, opening: str, fix: str) -> None:
     if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
         raise InputError(
-            f"the grid would be {width:,} x {height:,} pixels, over the limit of {MAX_SIDE:,} a "
-            f"side and {MAX_PIXELS:,} in all; check that the resolution is in the crs's units"
+            f"{opening} {width:,} x {height:,} pixels, over the limit of {MAX_SIDE:,} a side and "
+            f"{MAX_PIXELS:,} in all; {fix}"
         )
-    return GeoBox((height, width), Affine(resolution, 0, west, 0, -resolution, north), crs)
 
 
 def snapped_grid(bounds: Bounds, crs: str, resolution: float) -> GeoBox:

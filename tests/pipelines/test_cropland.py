@@ -143,9 +143,11 @@ def naip(folder, image):
 
 def test_naip_items_give_one_period_of_their_four_bands(tmp_path):
     image, field = aerial(30, (100, 256), 4)
+    image[0, :2] = [0, 3, 9, 0], [0, 0, 0, 0]  # deep shade, and a collar
     tables = {"area": own_grid(field.shape, CRS, AT), "imagery": {"product": "naip"}}
     found = build(tmp_path / "job", naip(tmp_path, image), composite={}, **tables)
     stored = np.stack([found[band] for band in ("red", "green", "blue", "nir")], axis=-1)
+    image[0, 0] = 1, 3, 9, 1
     assert_array_equal(stored, image[None])
     with pytest.raises(cropcube.InputError, match=r"nw_image\.tif has 3 band.*no band 4"):
         build(tmp_path / "other", naip(tmp_path / "rgb", image[..., :3]), composite={}, **tables)

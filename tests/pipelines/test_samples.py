@@ -61,6 +61,7 @@ def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
     table = saved(samples(800, 0), folder / "train.csv")
     line = ["train", "--samples", table, "--out", folder / "model", "--steps", 300, "--json"]
+    line.append("--exact-places")
     ran = CliRunner().invoke(app, list(map(str, line)), catch_exceptions=False)
     assert json.loads(ran.stdout)["classes"] == ["corn", "soybean", "other"]
     return folder / "model"
@@ -125,7 +126,8 @@ def test_only_reflectance_is_learnt_and_marks_for_no_data_are_cloud(tmp_path):
 def learnt(frame, folder, year=None, **options):
     """The pixels of the simulated raster that a model of this table must not be assessed on."""
     path, grid = saved(frame, folder / "t.csv"), GeoBox((40, 40), CORNER, "EPSG:32615")
-    spec = read_spec(cropcube.train(samples=path, out=folder / "m", steps=1, **options).model)
+    options |= {"steps": 1, "exact_places": True}
+    spec = read_spec(cropcube.train(samples=path, out=folder / "m", **options).model)
     return mask_of(trained_on(spec, grid, year, None), Window(0, 0, 40, 40))
 
 

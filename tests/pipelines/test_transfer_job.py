@@ -96,7 +96,7 @@ def test_alignment_mends_a_late_season_at_any_tile_size(study, monkeypatch):
 
 @pytest.mark.slow
 def test_field_points_improve_the_map_and_never_count_in_its_accuracy(study):
-    models = {"tuned": {"base": "us", "sites": ["points"], "batch": 4}}
+    models = {"tuned": {"base": "us", "sites": ["points"], "batch": 4, "exact_places": True}}
     tests = {"sites": ["china", "points"], "seasons": {"points": "china"}}
     result = study(models=models, map={"model": "tuned", "sites": ["china"]}, experiment=tests)
     scores = {(s.model, s.site): s.accuracy for s in result.experiment.scores}

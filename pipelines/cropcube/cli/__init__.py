@@ -20,7 +20,8 @@ def main() -> None:
     except (CropcubeError, OSError) as error:
         from cropcube.progress import say
 
-        status = getattr(error, "exit_status", 1)
+        is_wrong_path = isinstance(error, NotADirectoryError | FileExistsError | PermissionError)
+        status = getattr(error, "exit_status", 2 if is_wrong_path else 1)
         say(f"cropcube: {error}", "error", exit_status=status)
         sys.exit(status)
     finally:

@@ -17,6 +17,7 @@ from cropcube.space.windows import Window
 from cropcube.steps.assessing import SAMPLE
 from cropcube.steps.planning import plan_job
 from cropcube.steps.scenes import SceneList
+from cropcube.store.inputs import check_folders
 from cropcube_catalog.paths import replace_folder, scratch, write_bytes
 
 
@@ -24,6 +25,7 @@ from cropcube_catalog.paths import replace_folder, scratch, write_bytes
 def demo(folder: str | Path = "runs/demo") -> DemoResult:
     """Train on a simulated US site, map a simulated Heihe, estimate areas and forecast yields."""
     folder = Path(folder).expanduser().absolute()
+    check_folders(folder)
     job, inputs = folder / "demo.toml", folder / "simulated"
     if not job.exists():
         if folder.is_file() or inputs.exists() or (folder / "demo.png").exists():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cropcube.errors import InputError
 from cropcube.results.jobs import InitResult
+from cropcube.store.inputs import check_folders
 
 
 def init(template: str, path: str | Path | None = None) -> InitResult:
@@ -15,6 +16,7 @@ def init(template: str, path: str | Path | None = None) -> InitResult:
         known = ", ".join(sorted(name.removesuffix(".toml") for name in templates))
         raise InputError(f"there is no template {template!r}; choose from {known}")
     target = Path(path or name).expanduser().absolute()
+    check_folders(target)
     if target.is_dir():
         target /= name
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cropcube.errors import InputError
 from cropcube.job.periods import parse_season
+from cropcube.store.inputs import check_folders
 from cropcube_models.classes import ClassScheme, codes_in, custom_scheme, scheme_named
 
 Paths = str | Path | Sequence[str | Path]
@@ -14,7 +15,10 @@ Periods = str | Sequence[Sequence[str]]
 
 def path_list(paths: Paths) -> list[Path]:
     listed = [paths] if isinstance(paths, str | Path) else paths
-    return [Path(path).expanduser().absolute() for path in listed]
+    found = [Path(path).expanduser().absolute() for path in listed]
+    for path in found:
+        check_folders(path)
+    return found
 
 
 def dated(periods: Periods | None) -> list[tuple[str, str]] | None:

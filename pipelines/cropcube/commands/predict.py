@@ -9,7 +9,7 @@ from cropcube.engines.mapper import local_pool
 from cropcube.engines.ray import ray_pool
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
-from cropcube.learning.probing import check_scale, probe
+from cropcube.learning.probing import check_depth, check_scale, probe
 from cropcube.learning.seasons import SEASON, Alignment, is_wanted
 from cropcube.learning.seen import trained_on
 from cropcube.reading.datasets import images_in
@@ -93,7 +93,10 @@ def predict(
             with as_input_error(f"{path}: "):
                 series = probe(raster.select(order))
                 check_scale(series, spec.normalisation, guessed=raster.guessed)
+                check_depth(raster, spec.training.get("scales", ()))
             moved = Alignment(own / SEASON, align, identity) if is_wanted(align, spec) else None
+            if moved:
+                moved.measure(raster.select(order), area, spec, thread_pool)
             tiles = plan_map(
                 own / "map.zarr", area, raster, loaded, precision, _TILE, lambda _: 0, moved, limit
             )

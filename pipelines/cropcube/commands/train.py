@@ -39,13 +39,15 @@ def train(
     datum: str | None = None,
     crs: str | None = None,
     encoding: str = "utf-8",
+    exact_places: bool = False,
 ) -> TrainResult:
     """Train on each image with its labels, or on tables of `samples`; or fine-tune `base` on them.
 
     Labels are class rasters, outlines or field data, and two folders pair up by file name.
     `weights` are an ImageNet encoder's: a file, a Hugging Face name, or "none". `periods` dates
     the imagery's periods and `year` its season. Reflectance is value * `scale` + `offset`, where
-    the files' own tags do not say. The last four options are for field data. Raises InputError.
+    the files' own tags do not say. The last five options are for field data, whose places the model
+    records only to about a kilometre unless `exact_places`. Raises InputError.
     """
     if out is None or bool(samples) == bool(images or labels):
         raise InputError("give --out, and either --image with --labels or --samples")
@@ -66,12 +68,14 @@ def train(
             tables = [
                 read_samples(path, encoding=encoding, **stored) for path in path_list(samples)
             ]
-            training = sample_training(tables, folder, scheme, settings, start, fields, year)
+            training = sample_training(
+                tables, folder, scheme, settings, start, fields, year, exact_places
+            )
         else:
             pairs = list(pairs_of(path_list(images), path_list(labels)))
             scheme = scheme or class_scheme("binary" if settings.is_aerial else "cdl-corn-soy")
             sources = raster_sources(pairs, scheme, earlier, work, stored, fields, year)
-            training = RasterTraining(folder, settings, start, sources)
+            training = RasterTraining(folder, settings, start, sources, exact_places=exact_places)
         spec = read_spec(folder) if training.is_done() else training.run()
     return TrainResult(
         folder,

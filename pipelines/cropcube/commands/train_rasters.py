@@ -6,7 +6,7 @@ from typing import Any
 
 from cropcube.commands.label_codes import scheme_for
 from cropcube.errors import InputError, as_input_error
-from cropcube.learning.probing import check_scale, observed, probe
+from cropcube.learning.probing import check_depth, check_scale, observed, probe
 from cropcube.learning.sources import Source, sources_of
 from cropcube.reading.field_options import FieldOptions, is_field_data
 from cropcube.reading.images import RasterImage
@@ -42,18 +42,20 @@ def raster_sources(
             raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
         opened.append(image.retiled(work / f"{number}.tif"))
         sources += sources_of(opened[-1], found, Area.of_grid(image.grid), year, image.identity)
-    check_scales(opened, base.normalisation if base else None)
+    check_scales(opened, base)
     return sources
 
 
-def check_scales(images: Sequence[RasterImage], learnt: Normalisation | None) -> None:
+def check_scales(images: Sequence[RasterImage], base: ModelSpec | None) -> None:
     """Images that were saved in different ways must be on one scale, and on the model's."""
     kinds = {image.scaling: image for image in sorted(images, key=lambda i: not i.is_photo)}
     has_photo = any(image.is_photo for image in images)  # whose scale is certain, so they lead
+    learnt, scales = (base.normalisation, base.training.get("scales", ())) if base else (None, ())
     for image in kinds.values() if learnt or len(kinds) > 1 else ():
         found = probe(image)
         if learnt:
             with as_input_error(f"the images are not all on one scale: in {image.files[0]}, "):
                 check_scale(found, learnt, guessed=has_photo and image.guessed)
+                check_depth(image, scales)
         elif len(observed(found)):
-            learnt = Normalisation.of(found)
+            learnt, scales = Normalisation.of(found), image.scale

@@ -31,6 +31,7 @@ def sample_training(
     base: Path | None,
     fields: FieldOptions,
     year: int | None,
+    exact_places: bool,
 ) -> SampleTraining:
     """With no `scheme`, the classes are the labels found."""
     if settings.arch not in (None, "pixel", "temporal") or settings.preset:
@@ -48,12 +49,12 @@ def sample_training(
         sets.append(Points(each.series(inputs), classes))
         if not len(sets[-1].usable()):
             raise InputError(f"no row of {each.table.path} has both a label and a clear period")
-        seen += _seen(each.table, classes > 0, fields, year)
+        seen += _seen(each.table, classes > 0, fields, year, exact_places)
     return SampleTraining(folder, settings, base, sets, inputs, scheme, seen)
 
 
 def _seen(
-    table: Table, is_learnt: NDArray[np.bool_], fields: FieldOptions, year: int | None
+    table: Table, is_learnt: NDArray[np.bool_], fields: FieldOptions, year: int | None, exact: bool
 ) -> list[Json]:
     """Where the labelled rows are. A row's own year comes before `year`."""
     places, is_placed = places_in(table, fields.crs, fields.datum)
@@ -67,6 +68,8 @@ def _seen(
         entry
         for text in np.unique(years).tolist()
         for entry in seen_at(
-            places[is_learnt & is_placed & (years == text)], int(text) if text.isdecimal() else year
+            places[is_learnt & is_placed & (years == text)],
+            int(text) if text.isdecimal() else year,
+            exact=exact,
         )
     ]

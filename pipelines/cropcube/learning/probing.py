@@ -1,11 +1,13 @@
 """Whether imagery is like what a model learnt, judged from small squares scattered over it."""
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError
-from cropcube.reading.images import Image
+from cropcube.reading.images import Image, RasterImage
 from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles, mask_of, outline
 from cropcube.space.windows import Window
@@ -37,6 +39,28 @@ def probe(image: Image, region: BaseGeometry | None = None) -> NDArray[np.float3
 def observed(series: NDArray[np.float32]) -> NDArray[np.float32]:
     """The clear observations of a probe, as (observation, band)."""
     return series[np.isfinite(series).all(axis=2) & series.any(axis=2)]
+
+
+def check_depth(image: RasterImage, learnt: Collection[float]) -> None:
+    """Raise InputError if an image's scale was only assumed, and cannot be that of `learnt`.
+
+    Sixteen bits may hold 10, 11, 12 or 16, and by its pixels a dim image could be any of them.
+    """
+    if not (learnt and image.assumed_bits):
+        return
+    whites = 2.0 ** np.arange(8, 17) - 1
+    are_photos = all(np.isclose(scale * whites, 1, rtol=0.01).any() for scale in learnt)
+    if are_photos and image.assumed_bits > 8:
+        raise InputError(
+            f"its values have {image.assumed_bits} bits and no scale, where the model's data are "
+            "shares of white; give --scale 1 / its white (0.000489 for 11 bits, 0.000244 for 12, "
+            "0.00001526 for 16), or convert it to 8 bits"
+        )
+    if image.assumed_bits == 8 and max(learnt) < 1e-3 and not are_photos:
+        raise InputError(
+            "its values have 8 bits and no scale, where the model's data have more; give images "
+            "like those, or --scale and --offset to bring it to their range"
+        )
 
 
 def check_scale(series: NDArray[np.float32], learnt: Normalisation, *, guessed: bool) -> None:

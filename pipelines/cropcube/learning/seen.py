@@ -1,4 +1,8 @@
-"""The ground whose labels a model has learnt, which must not count in its accuracy."""
+"""The ground whose labels a model has learnt, which must not count in its accuracy.
+
+Models and maps are published, and field data show where people farm. So their places are recorded
+only as the cells that hold them, unless the user asks for more.
+"""
 
 from collections.abc import Sequence
 
@@ -11,11 +15,12 @@ from shapely.geometry.base import BaseGeometry
 from cropcube.learning.sources import Source
 from cropcube.results import Json
 from cropcube.space import grid as grids
-from cropcube.space.masks import outline, polygons_of
+from cropcube.space.masks import LEAST_POLYGON, outline, polygons_of
 from cropcube.space.windows import Window
 from cropcube_models.spec import ModelSpec
 
 _POINT_REACH = 45  # metres around a sample: its own pixel, on any grid of 30 m
+_CELL = 0.01  # degrees, about a kilometre
 
 
 def overlap(sources: Sequence[Source]) -> bool:
@@ -35,25 +40,55 @@ def overlap(sources: Sequence[Source]) -> bool:
 
 
 def seen_in(
-    sources: Sequence[Source], learnt: Sequence[Sequence[tuple[slice, slice]]]
+    sources: Sequence[Source], learnt: Sequence[Sequence[tuple[slice, slice]]], *, exact: bool
 ) -> list[Json]:
     """The ground whose labels reached a gradient, for each CRS and year."""
     parts: dict[tuple[str, object, int | None], list[BaseGeometry]] = {}
+    fields: dict[int | None, list[BaseGeometry]] = {}
     for source, windows in zip(sources, learnt, strict=True):
         if windows:
             grid = source.image.grid
             boxes = shapely.union_all([outline(source.on_grid(window)) for window in windows])
             ground = polygons_of(boxes.intersection(source.region)).simplify(0)
+            if not exact and source.label_files.field_ground is not None:
+                fields.setdefault(source.year, []).extend(_fields_in(source, ground))
+                continue
             where = ("crs", grids.crs_of(grid)) if grid.crs else ("image", source.identity)
             parts.setdefault((*where, source.year), []).append(grids.apply(grid.affine, ground))
     return [
         {key: where, "year": year, "wkt": shapely.to_wkt(shapely.union_all(grounds), 8)}
         for (key, where, year), grounds in parts.items()
-    ]
+    ] + [entry for year, found in fields.items() for entry in _cells(np.array(found), year)]
 
 
-def seen_at(lonlat: NDArray[np.object_], year: int | None) -> list[Json]:
+def _fields_in(source: Source, ground: BaseGeometry) -> list[BaseGeometry]:
+    """In longitude and latitude. A point's pixel would betray that it lies on a cell's edge."""
+    grid, files = source.image.grid, source.label_files.files
+    shapes = np.concatenate([file.fields.shapes for file in files if file.fields])
+    shapely.prepare(ground)
+    shapes = shapes[shapely.intersects(ground, shapes)]
+    shapes = np.where(shapely.area(shapes) < LEAST_POLYGON, shapely.centroid(shapes), shapes)
+    lonlat = grids.to_lonlat(shapely.GeometryCollection(list(shapes)), grid)
+    return list(shapely.get_parts(lonlat))
+
+
+def _cells(lonlat: NDArray[np.object_], year: int | None) -> list[Json]:
+    if not len(lonlat):
+        return []
+    shapes = shapely.transform(shapely.get_parts(lonlat), lambda points: points / _CELL)
+    spans = np.unique(np.floor(shapely.bounds(shapes)).astype(int), axis=0).tolist()
+    cells = {(x, y) for w, s, e, n in spans for x in range(w, e + 1) for y in range(s, n + 1)}
+    west, south = np.transpose(sorted(cells))
+    boxes = shapely.box(west, south, west + 1, south + 1)
+    boxes = boxes[np.unique(shapely.STRtree(boxes).query(shapes, predicate="intersects")[1])]
+    ground = shapely.transform(shapely.coverage_union_all(boxes), lambda points: points * _CELL)
+    return [{"crs": grids.LONLAT, "year": year, "cell": _CELL, "wkt": shapely.to_wkt(ground, 6)}]
+
+
+def seen_at(lonlat: NDArray[np.object_], year: int | None, *, exact: bool) -> list[Json]:
     """The same for samples at these places."""
+    if not exact:
+        return _cells(lonlat, year)
     is_field = shapely.get_dimensions(lonlat) == 2
     fields = polygons_of(shapely.union_all(shapely.make_valid(lonlat[is_field])))
     places = np.unique(shapely.get_coordinates(lonlat[~is_field]).round(5) @ (1, 1j))
@@ -81,6 +116,8 @@ def trained_on(spec: ModelSpec, grid: GeoBox, year: int | None, identity: object
             pixels = grids.to_pixels(ground, seen["crs"], grid)
             if shapely.get_dimensions(pixels) == 0:
                 points.append(shapely.get_coordinates(pixels))
+            elif "cell" in seen:
+                parts += _beyond(shapely.get_parts(pixels), grid)
             elif np.isfinite(pixels.bounds).all() and pixels.envelope.intersects(whole):
                 # On another grid, this takes in the pixels that only partly overlap a seen one.
                 parts.append(shapely.make_valid(pixels).buffer(0.49, join_style="mitre"))
@@ -90,9 +127,20 @@ def trained_on(spec: ModelSpec, grid: GeoBox, year: int | None, identity: object
     return polygons_of(shapely.disjoint_subset_union_all(parts))
 
 
+def _beyond(cells: NDArray[np.object_], grid: GeoBox) -> list[BaseGeometry]:
+    """The cells near a grid, with the pixels around a point that lies on their very edge."""
+    cells, reach = cells[np.isfinite(shapely.bounds(cells)).all(axis=1)], _reach(grid) + 1
+    near = shapely.dwithin(cells, outline(Window.whole(grids.shape_of(grid))), 2 * reach)
+    return list(shapely.buffer(shapely.make_valid(cells[near]), 1.42 * reach, join_style="mitre"))
+
+
+def _reach(grid: GeoBox) -> int:
+    return max(1, int(_POINT_REACH / grids.pixel_metres(grid)))
+
+
 def _around(points: NDArray[np.float64], grid: GeoBox) -> list[BaseGeometry]:
     """The pixels near (column, row) points, as a box for each run of them along a row."""
-    reach, size = max(1, int(_POINT_REACH / grids.pixel_metres(grid))), grids.shape_of(grid)[::-1]
+    reach, size = _reach(grid), grids.shape_of(grid)[::-1]
     near = points[((points >= -reach) & (points < np.add(size, reach))).all(axis=1)]
     pixels = np.floor(near)[np.lexsort(np.floor(near).T)]
     cols, rows = np.diff(pixels, axis=0, prepend=-np.inf).T

@@ -112,7 +112,12 @@ def _all_bands(
     href: str, access: Access, version: object, windows: Sequence[Window]
 ) -> list[NDArray[Any]]:
     with open_dataset(href, access) as dataset:
-        return [dataset.read(window=window.slices) for window in windows]
+        blocks = [dataset.read(window=window.slices) for window in windows]
+        is_photo = dataset.dtypes[0] == "uint8" and dataset.colorinterp[0].name == "red"
+    for bands in blocks if is_photo else ():
+        # Deep shade takes some bands to 0, the fill. Only a pixel that is 0 in all is missing.
+        np.maximum(bands, bands.any(axis=0), out=bands)
+    return blocks
 
 
 @lru_cache(maxsize=4096)

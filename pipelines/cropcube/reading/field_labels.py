@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from cropcube.reading.field_data import FieldData
 
 _UNNAMED = "(outline)"
+_SURVEY = 10  # outlines; this many in one part of an image suggest that only it was surveyed
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class FieldLabels:
         options: FieldOptions,
         year: int | None,
     ) -> "FieldLabels":
-        from cropcube.reading.field_data import YEAR
+        from cropcube.reading.field_data import NO_COLUMN, YEAR
 
         if grid.crs is None:
             raise InputError(f"the image has no CRS, so the field data {path} cannot be placed")
@@ -66,6 +67,13 @@ class FieldLabels:
         if _are_outlines(data, scheme):
             extent = shapely.box(*shapely.total_bounds(shapes)) if len(shapes) else shapely.Point()
             share = extent.intersection(outline(whole)).area / whole.size
+            is_survey = len(shapes) >= _SURVEY and extent.area < whole.size / 2
+            if share and is_survey and options.label != NO_COLUMN:
+                raise InputError(
+                    f"the outlines of {path} span {share:.0%} of the image, and all the rest would "
+                    f'count as outside them; clip the image or the area, or give "{NO_COLUMN}" as '
+                    "the label column if they are complete"
+                )
             if 0 < share < 0.5:
                 say(f"{path.name} spans {share:.0%} of the image; the rest counts as outside it")
             return cls(path, options, shapes, labels, is_dated, whole if share else None).near(

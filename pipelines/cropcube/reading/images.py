@@ -15,6 +15,7 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.job.periods import day_pairs
 from cropcube.reading.band_names import bands_by_name
 from cropcube.reading.datasets import grid_of, open_dataset
+from cropcube.space.grid import check_size
 from cropcube.space.windows import Window
 from cropcube.store.files import digest, fingerprint, stamp
 from cropcube.store.tiles import TileStore
@@ -69,6 +70,7 @@ class RasterImage:
     guessed: bool  # neither the file nor the user said what its offset is
     masked: bool  # by an alpha band or a mask
     is_photo: bool  # 8-bit colour, in which shade may take some bands to the nodata value
+    assumed_bits: int | None  # of integers whose scale neither the file nor the user gave
 
     @classmethod
     def open(
@@ -86,6 +88,7 @@ class RasterImage:
         Without scale tags, 8-bit values are divided by 255, and other integers by 10,000.
         """
         with open_dataset(path) as dataset:
+            check_size(dataset.width, dataset.height, f"{path} is", "cut it into parts")
             grid, dtype = grid_of(dataset), np.dtype(dataset.dtypes[0])
             numbers = [number for number in dataset.indexes if not _is_mask(dataset, number)]
             descriptions = {number: dataset.descriptions[number - 1] for number in numbers}
@@ -126,7 +129,9 @@ class RasterImage:
         dates = tuple(periods) if periods else (None,) * len(indexes)
         inputs = Inputs(bands, dates, None, bool(by_name))
         guessed = untagged and offset is None and not is_photo
-        image = cls(path, files, grid, inputs, indexes, scales, offsets, guessed, masked, is_photo)
+        bits = 8 * dtype.itemsize if untagged and scale is None and dtype.kind != "f" else None
+        stored = scales, offsets, guessed, masked, is_photo, bits
+        image = cls(path, files, grid, inputs, indexes, *stored)
         # A model that learnt from unnamed bands knows only their total.
         flat = model and not model.named and len(model.periods) == 1 and len(indexes) > 1
         if flat:

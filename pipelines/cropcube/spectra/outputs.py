@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cropcube.errors import InputError
+from cropcube.store.inputs import check_folders
 from cropcube.tables.read import read_table
 from cropcube.tables.write import check_suffix
 from cropcube_models.spectra.model import SPEC_FILE, WEIGHTS_FILE
@@ -13,6 +14,7 @@ _EXISTS = "{} exists; name another file, or allow overwriting (never within an i
 
 
 def check_model_folder(folder: Path) -> None:
+    check_folders(folder)
     if folder.exists() and (
         not folder.is_dir()
         or {path.name for path in folder.iterdir()} - {SPEC_FILE, WEIGHTS_FILE, ".DS_Store"}
@@ -43,6 +45,7 @@ def is_within(path: Path, folder: Path) -> bool:
 
 
 def _is_free(path: Path, source: Path, overwrite: bool) -> bool:
+    check_folders(path)
     if path.exists() and source.exists() and path.samefile(source):
         raise InputError(f"{path} is the input; name another file to write")
     # A file in an input folder may be one of the inputs.

@@ -29,7 +29,8 @@ def training(plan: JobPlan, name: str) -> RasterTraining:
             identity, unit = site.composite_output.fingerprint, site.unit
             sources += sources_of(image, labels, unit.area, unit.year, identity)
     base = plan.model_folder(table.base) if table.base else None
-    return RasterTraining(plan.model_folder(name), _settings(plan, name), base, sources, exact_places=table.exact_places)
+    folder, settings = plan.model_folder(name), _settings(plan, name)
+    return RasterTraining(folder, settings, base, sources, exact_places=table.exact_places)
 
 
 def labels_for(site: SitePlan, scheme: ClassScheme) -> Labels | None:

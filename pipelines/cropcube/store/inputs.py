@@ -21,6 +21,12 @@ def on_disk(path: AnyPath) -> Iterator[Path]:
         raise InputError(str(error).replace(str(local), str(path))) from None
 
 
+def check_folders(path: Path) -> None:
+    """Raise InputError if a file stands where the path needs a folder: now, not after the work."""
+    if blocking := next((folder for folder in path.parents if folder.is_file()), None):
+        raise InputError(f"{blocking} is a file, so it cannot hold {path.name}; check the path")
+
+
 def stamps(path: AnyPath) -> list[tuple[str, int, int]]:
     """What tells that a file has changed. A shapefile's columns and CRS are files of their own."""
     parts = [".dbf", ".prj", ".cpg"] if path.suffix.lower() == ".shp" else []

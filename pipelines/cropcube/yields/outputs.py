@@ -8,6 +8,7 @@ import pandas as pd
 
 from cropcube.errors import InputError
 from cropcube.store.files import write_json
+from cropcube.store.inputs import check_folders
 from cropcube.tables.write import write_table
 from cropcube.yields.forecasts import forecast_frame, write_with_outlines
 from cropcube.yields.inputs import Inputs
@@ -29,6 +30,7 @@ TABLES = {
 
 def check_results_folder(folder: Path) -> None:
     """Raises InputError unless the folder is new, empty, or one of earlier results."""
+    check_folders(folder)
     is_used = folder.is_file() or any(folder.glob("*"))
     if is_used and not (folder / _MARKER).exists():
         raise InputError(f"{folder} holds something other than yield results; name a new folder")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cropcube.errors import InputError, as_input_error
+from cropcube.store.inputs import check_folders
 from cropcube.tables.read import read_table
 from cropcube.tables.write import check_suffix, write_table
 from cropcube.yields import forecasts
@@ -146,6 +147,7 @@ def _as_trained(seen: Observations, spec: YieldSpec) -> Observations:
 
 def _check_output(path: Path, sources: list[AnyPath], overwrite: bool) -> None:
     check_suffix(path)
+    check_folders(path)
     if not path.exists():
         return
     local = [source for source in sources if isinstance(source, Path)]

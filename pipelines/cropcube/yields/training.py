@@ -8,6 +8,7 @@ import numpy as np
 
 from cropcube import progress
 from cropcube.errors import InputError, as_input_error
+from cropcube.store.inputs import check_folders
 from cropcube.yields.inputs import Inputs, read_inputs
 from cropcube.yields.options import Options, Paths
 from cropcube.yields.results import YieldTraining
@@ -32,6 +33,7 @@ def train(
     The arguments are those of `evaluate`. Raises InputError.
     """
     name = model_named(model)
+    check_folders(Path(out))
     check_folder(Path(out))
     inputs = read_inputs(histograms, yields, Options(**options))
     study = inputs.study(inputs.options.until)

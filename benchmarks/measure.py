@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,14 +33,17 @@ def measure(command: Sequence[str], folder: Path) -> Usage:
     memory, largest, reaped_before = 0, 0, _reaped_cpu()
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
-        with psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT) as process:
-            status = None
-            while status is None:
+        with (
+            psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT) as process,
+            ThreadPoolExecutor(1) as waiter,
+        ):
+            # A blocking wait sees the end at once; one with a timeout polls, up to 40 ms late.
+            ended = waiter.submit(lambda: (process.wait(), time.perf_counter() - start))
+            while not ended.done():
                 sizes = _sample(process, cpu_by_process)
                 memory, largest = max(memory, sum(sizes)), max([largest, *sizes])
-                with suppress(psutil.TimeoutExpired):
-                    status = process.wait(_POLL_SECONDS)
-        wall = time.perf_counter() - start
+                wait([ended], _POLL_SECONDS)
+        status, wall = ended.result()
         if status:
             log.seek(0)
             raise RuntimeError(f"{' '.join(command)} ended with {status}:\n{log.read()[-3000:]}")

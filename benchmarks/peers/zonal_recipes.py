@@ -89,7 +89,8 @@ def steps(catalog: Path, days: range) -> Iterator[np.ndarray]:
 
     for day in days:
         layers = _layers(read, day, held)
-        yield np.stack([v if len(v) == SIDE else v.repeat(2, 0).repeat(2, 1) for v in layers])
+        side = len(layers[0])
+        yield np.stack([v if len(v) == side else v.repeat(2, 0).repeat(2, 1) for v in layers])
 
 
 def file_loop(catalog: Path, zones: list, days: range) -> np.ndarray:
@@ -125,17 +126,17 @@ def _bin_tables() -> list[np.ndarray]:
     return tables
 
 
-def _burnt(zones: list, at: Affine) -> np.ndarray:
+def _burnt(zones: list, at: Affine, side: int) -> np.ndarray:
     numbered = [(zone, number) for number, zone in enumerate(zones)]
-    return rasterio.features.rasterize(numbered, (SIDE, SIDE), -1, transform=at, dtype="int32")
+    return rasterio.features.rasterize(numbered, (side, side), -1, transform=at, dtype="int32")
 
 
-def clip_loop(zones: list, at: Affine) -> Counter:
+def clip_loop(zones: list, at: Affine, side: int) -> Counter:
     """Clip each step's 13 bands, already in memory, to each zone, and call numpy.histogram."""
     edges = [_edges(band) for band in BANDS]
 
     def count(layers: np.ndarray) -> np.ndarray:
-        profile = {"count": len(layers), "height": SIDE, "width": SIDE, "nodata": MISSING}
+        profile = {"count": len(layers), "height": side, "width": side, "nodata": MISSING}
         with rasterio.open("", "w+", driver="MEM", dtype="int16", transform=at, **profile) as step:
             step.write(layers)
             clips = (rasterio.mask.mask(step, [zone], crop=True)[0] for zone in zones)
@@ -144,9 +145,9 @@ def clip_loop(zones: list, at: Affine) -> Counter:
     return count
 
 
-def tuned_loop(zones: list, at: Affine) -> Counter:
+def tuned_loop(zones: list, at: Affine, side: int) -> Counter:
     """The same, with each zone's pixels found once for all steps."""
-    burnt, edges = _burnt(zones, at).ravel(), [_edges(band) for band in BANDS]
+    burnt, edges = _burnt(zones, at, side).ravel(), [_edges(band) for band in BANDS]
     order = np.argsort(burnt, kind="stable")
     pixels = np.split(order, np.searchsorted(burnt[order], np.arange(len(zones))))[1:]
 
@@ -162,12 +163,12 @@ def _histograms(values: np.ndarray, edges: list[np.ndarray]) -> list[np.ndarray]
     return [np.histogram(own * band[4], ends)[0] for own, band, ends in pairs]
 
 
-def flox_groupby(zones: list, at: Affine) -> Counter:
+def flox_groupby(zones: list, at: Affine, side: int) -> Counter:
     """Zone and bin are joined into one label beforehand, which is flox's fastest path."""
     import pandas as pd
     from flox import groupby_reduce
 
-    tables, base = _bin_tables(), (_burnt(zones, at).ravel().astype(np.intp) + 1) * (BINS + 1)
+    tables, base = _bin_tables(), (_burnt(zones, at, side).ravel().astype(np.intp) + 1) * (BINS + 1)
     groups, ones = pd.RangeIndex((len(zones) + 1) * (BINS + 1)), np.ones(base.shape, np.int8)
 
     def count(layers: np.ndarray) -> np.ndarray:
@@ -183,12 +184,12 @@ def flox_groupby(zones: list, at: Affine) -> Counter:
     return count
 
 
-def exactextract_frac(zones: list, at: Affine) -> Counter:
+def exactextract_frac(zones: list, at: Affine, side: int) -> Counter:
     """Binned rasters, 13 to a call. It weights pixels by coverage, so its counts differ."""
     from exactextract import exact_extract
     from exactextract.raster import NumPyRasterSource
 
-    tables, (west, north), (east, south) = _bin_tables(), at @ (0, 0), at @ (SIDE, SIDE)
+    tables, (west, north), (east, south) = _bin_tables(), at @ (0, 0), at @ (side, side)
     features = [{"type": "Feature", "geometry": shapely.geometry.mapping(z)} for z in zones]
 
     def count(layers: np.ndarray) -> np.ndarray:
@@ -209,12 +210,12 @@ def exactextract_frac(zones: list, at: Affine) -> Counter:
     return count
 
 
-def cropcube_loop(zones: list, at: Affine) -> Counter:
+def cropcube_loop(zones: list, at: Affine, side: int) -> Counter:
     """cropcube's counting alone, on the same arrays as the others."""
     from cropcube.histograms.bins import Bins, zone_runs
     from cropcube_catalog.products.profile import Band
 
-    runs = zone_runs(_burnt(zones, at) + 1)
+    runs = zone_runs(_burnt(zones, at, side) + 1)
     # An int16's bits are a key with an offset, where 0 is missing, once the sign bit is flipped.
     stored = [Band(assets=("",), dtype="int16", scale=band[4], fill=MISSING) for band in BANDS]
     bins = [Bins(own, *band[5], BINS) for own, band in zip(stored, BANDS, strict=True)]
@@ -239,11 +240,12 @@ def _share(recipe: str, catalog: Path, outlines: Path, days: range) -> tuple[np.
     zones = [
         shapely.geometry.shape(f["geometry"]) for f in json.loads(outlines.read_text())["features"]
     ]
-    at = Affine(*json.loads(catalog.read_text())["features"][0]["properties"]["proj:transform"])
+    scene = json.loads(catalog.read_text())["features"][0]["properties"]
+    at, side = Affine(*scene["proj:transform"]), scene["proj:shape"][0]
     if recipe == "file_loop":
         return file_loop(catalog, zones, days), float("nan")
     seconds, found = -time.process_time(), []
-    count = RECIPES[recipe](zones, at)
+    count = RECIPES[recipe](zones, at, side)
     seconds += time.process_time()
     for layers in steps(catalog, days):
         seconds -= time.process_time()
@@ -252,17 +254,14 @@ def _share(recipe: str, catalog: Path, outlines: Path, days: range) -> tuple[np.
     return np.stack(found, axis=2), seconds
 
 
-def main() -> None:
-    recipe, catalog, outlines, output = sys.argv[1], *map(Path, sys.argv[2:5])
-    days = DAYS[: int(sys.argv[5])]
+def write(recipe: str, catalog: str, outlines: str, output: str, steps: int | str) -> None:
+    days, count = DAYS[: int(steps)], partial(_share, recipe, Path(catalog), Path(outlines))
     each = -(-len(days) // PROCESSES)
     shares = [days[first : first + each] for first in range(0, len(days), each)]
     with ProcessPoolExecutor(PROCESSES) as pool:
-        counts, seconds = zip(
-            *pool.map(partial(_share, recipe, catalog, outlines), shares), strict=True
-        )
+        counts, seconds = zip(*pool.map(count, shares), strict=True)
     np.savez(output, counts=np.concatenate(counts, axis=2), seconds=sum(seconds))
 
 
 if __name__ == "__main__":
-    main()
+    write(*sys.argv[1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cropcube.engines.mapper import Mapper
 from cropcube.engines.results import StartPool
-from cropcube.errors import CropcubeError
+from cropcube.errors import CropcubeError, InputError
 from cropcube.learning.seasons import NO_SEASON, Alignment
 from cropcube.reading.images import Image, RasterImage
 from cropcube.space.area import Area
@@ -59,6 +60,11 @@ class MapTask(TileTask):
     mask: Mask | None
 
     def __call__(self, mapper: Mapper) -> None:
+        if isinstance(self.model, Path) and not self.model.is_dir():
+            raise InputError(
+                f"a worker cannot see {self.model}; give an output that all machines reach, such "
+                "as s3://BUCKET/FOLDER, and run again"
+            )
         predictor = mapper.predictor(self.model, self.precision)
         spec, arrays = predictor.spec, self.store.layout.blank(self.tile.shape)
         inside = mask_of(self.piece, self.tile)

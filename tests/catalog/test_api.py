@@ -1,3 +1,4 @@
+import threading
 import time
 
 import numpy as np
@@ -7,7 +8,8 @@ from shapely.geometry import mapping, shape
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.search import search
-from tests.catalog.items import ids, landsat, query
+from cropcube_catalog.search.regions import side_by_side
+from tests.catalog.items import ids, landsat, query, saved
 
 PC = "planetary-computer"
 ITEMS = [landsat(row=row) for row in range(20, 29)]
@@ -89,3 +91,43 @@ def test_a_provider_without_the_product_names_one_that_has_it(start):
     start(provider="earth-search")
     with pytest.raises(CatalogError, match="use planetary-computer"):
         search(query("earth-search", "modis-09a1"))
+
+
+@pytest.mark.parametrize("provider", [PC, None])
+def test_a_continent_is_searched_by_region_with_the_same_result(start, tmp_path, provider):
+    corners = np.random.default_rng(0).uniform((-128, 22), (-66, 50), (150, 2))
+    items = [
+        landsat(path=1 + n // 20, row=20 + n % 20, bounds=(west, south, west + 2, south + 2))
+        for n, (west, south) in enumerate(corners.tolist())
+    ]
+    ring = shapely.Point(-96, 37).buffer(12, quad_segs=2000) - shapely.Point(-96, 37).buffer(4)
+    area = ring | shapely.box(-125, 48, -124.9, 48.1) | shapely.box(-70, 24, -66, 26)
+    server = start(items, provider=provider, page_size=5)
+    found = search(query(provider or server.api_url, geometry=mapping(area)))
+    assert sorted(ids(found)) == sorted(
+        i["id"] for i in items if area.intersects(shape(i["geometry"]))
+    )
+    in_one = search(query(saved(tmp_path, items), geometry=mapping(area)))
+    assert [(s.id, s.overpass) for s in found] == [(s.id, s.overpass) for s in in_one]
+    _, *regions = (shape(each["intersects"]) for each in server.searches)
+    assert len(set(regions)) > 3 and shapely.union_all(regions).covers(area)
+    assert shapely.get_num_coordinates(regions).max() <= 200
+
+
+def test_a_short_answer_is_not_split(start):
+    server = start(ITEMS, provider=PC)
+    assert len(search(query(PC, bounds=(-125, 25, -67, 49)))) == len(ITEMS)
+    assert len(server.searches) == 1
+
+
+def test_streams_run_at_once_and_a_failure_is_not_lost():
+    meeting = threading.Barrier(2, timeout=10)
+
+    def stream(number):
+        if number >= 18:
+            meeting.wait()
+        yield from range(3 * number, 3 * number + 3)
+
+    assert sorted(side_by_side([stream(n) for n in range(20)])) == list(range(60))
+    with pytest.raises(ZeroDivisionError):
+        list(side_by_side([stream(0), (1 / n for n in (1, 0))]))

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import marshal
 from collections.abc import Iterator
 from datetime import date, timedelta
+from itertools import islice
 
 from pystac_client import ItemSearch
 from pystac_client.stac_api_io import StacApiIO
@@ -19,8 +21,10 @@ from cropcube_catalog.products.profile import ANY_PROVIDER
 from cropcube_catalog.providers import PROVIDERS, provider_of
 from cropcube_catalog.scenes import Json
 from cropcube_catalog.search.query import Query
+from cropcube_catalog.search.regions import regions_of, side_by_side
 
 _PAGE_SIZE = 100
+_FEW_PAGES = 3
 _log = logging.getLogger(__name__)
 
 
@@ -31,6 +35,7 @@ class _PatientIO(StacApiIO):
         super().__init__()
         self._url, self._catalog = url, catalog
         self._sent: set[str] = set()
+        self._page: Json = {}
 
     def request(
         self,
@@ -48,7 +53,12 @@ class _PatientIO(StacApiIO):
         page = fetch_json(href, (method or "GET").upper(), parameters, headers)
         if not isinstance(page.get("features"), list):
             raise CatalogError(f"{shown} did not answer with items; check that it is a STAC API.")
-        return json.dumps(page)
+        self._page = page
+        return ""
+
+    def json_loads(self, txt: str, *args: object, **kwargs: object) -> Json:
+        """The page was parsed as it came, to tell whether it was whole."""
+        return self._page
 
 
 def collections_for(query: Query) -> tuple[str, ...]:
@@ -71,7 +81,7 @@ def collections_for(query: Query) -> tuple[str, ...]:
 def api_items(
     query: Query, landing: Json | None, area: BaseGeometry | None, *, any_date: bool = False
 ) -> Iterator[Found]:
-    """The product's items around the query's dates, page by page.
+    """The product's items around the query's dates, in no set order.
 
     ``landing`` is the API's root document, or None for a known provider. Only collection, area
     and time are sent, because servers differ in which other filters they honour.
@@ -87,21 +97,46 @@ def api_items(
     # end date as that day's first instant.
     one = timedelta(days=1)
     start, end = max(query.start, date.min + one) - one, min(query.end, date.max - one) + one
-    pages = ItemSearch(
-        url,
-        method=method,
-        stac_io=_PatientIO(url, query.catalog),
-        limit=provider.page_size if provider else _PAGE_SIZE,
-        collections=list(collections_for(query)),
-        intersects=None if area is None else geojson(outline(area)),
-        datetime=None if any_date else f"{start}T00:00:00Z/{end}T23:59:59Z",
-    ).pages_as_dicts()
-    promised, ids = 0, set()
-    for page in pages:
-        promised = promised or page.get("numberMatched") or 0
+    collections = list(collections_for(query))
+
+    def pages(region: BaseGeometry | None) -> Iterator[Json]:
+        promised, ids = 0, set()
+        for page in ItemSearch(
+            url,
+            method=method,
+            stac_io=_PatientIO(url, query.catalog),
+            limit=provider.page_size if provider else _PAGE_SIZE,
+            collections=collections,
+            intersects=None if region is None else geojson(region),
+            datetime=None if any_date else f"{start}T00:00:00Z/{end}T23:59:59Z",
+        ).pages_as_dicts():
+            promised = promised or page.get("numberMatched") or 0
+            items = (item for item in page["features"] if isinstance(item, dict))
+            ids |= {(str(item.get("collection")), str(item.get("id"))) for item in items}
+            yield page
+        if len(ids) < promised:  # only a warning, because some servers estimate the count
+            _log.warning("%s counted %d items but sent %d", unsigned(url), promised, len(ids))
+
+    def all_pages() -> Iterator[Json]:
+        """The first page tells whether the answer is long enough to be worth splitting."""
+        whole = pages(None if area is None else outline(area))
+        for page in islice(whole, 1):
+            yield page
+            if area and _is_long(page) and len(regions := regions_of(area)) > 1:
+                whole = side_by_side([pages(outline(region)) for region in regions])
+        yield from whole
+
+    seen = set()
+    for page in all_pages():
         for item in page["features"]:
             found = listed(item, url)
-            ids.add((item.get("collection"), item.get("id")))
-            yield found
-    if len(ids) < promised:  # only a warning, because some servers estimate the count
-        _log.warning("%s counted %d items but sent %d", unsigned(url), promised, len(ids))
+            # By content: of two versions under one id, the newer must win whichever comes first.
+            if (key := (str(item.get("id")), hash(marshal.dumps(item, 2)))) not in seen:
+                seen.add(key)
+                yield found
+
+
+def _is_long(page: Json) -> bool:
+    if isinstance(count := page.get("numberMatched"), int):
+        return count > _FEW_PAGES * len(page["features"])
+    return bool(links_of(page, "next"))

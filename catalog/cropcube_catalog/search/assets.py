@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from cropcube_catalog.access.tokens import container_of
@@ -15,6 +16,7 @@ from cropcube_catalog.search.query import Query
 
 _LANDSATLOOK = "https://landsatlook.usgs.gov/data/"
 _PAYING_BUCKET = "s3://usgs-landsat/"
+_PAYS = "storage:requester_pays"
 
 
 class Layout(NamedTuple):
@@ -23,25 +25,30 @@ class Layout(NamedTuple):
     shape: tuple[int, int] | None
 
 
-def asset_keys(item: Json, query: Query, platform: str) -> dict[str, str | None]:
+Keys = Mapping[str, str | None]
+
+
+def asset_keys(item: Json, query: Query, platform: str) -> Keys:
     """The item's key for each band and quality that the query needs, or None if it has none."""
-    product = query.product
+    product, has = query.product, item["assets"].__contains__
     return {
-        layer: next((k for k in product.asset_keys(layer, platform) if k in item["assets"]), None)
-        for layer in product.layers(query.bands)
+        layer: next(filter(has, product.asset_keys(layer, platform)), None)
+        for layer in query.layers
     }
 
 
-def assets_of(found: Found, identity: Identity, query: Query, from_api: bool) -> dict[str, Asset]:
+def assets_of(
+    found: Found, keys: Keys, identity: Identity, query: Query, from_api: bool
+) -> dict[str, Asset]:
     """Raises CatalogError if a file is missing, scaled differently, or not ours to read."""
     item, assets = found.item, {}
     if identity.flaw:
         raise CatalogError(f"Item {item['id']} {identity.flaw}.")
-    for layer, key in asset_keys(item, query, identity.platform).items():
+    for layer, key in keys.items():
         if key is None or not item["assets"][key].get("href"):
-            keys = " or ".join(query.product.asset_keys(layer, identity.platform))
+            names = " or ".join(query.product.asset_keys(layer, identity.platform))
             raise CatalogError(
-                f"Item {item['id']} has no asset {keys}, which is needed for {layer}; "
+                f"Item {item['id']} has no asset {names}, which is needed for {layer}; "
                 "repair the item or add its id to exclude."
             )
         band = query.product.bands.get(layer)
@@ -58,7 +65,7 @@ def _href(found: Found, key: str, query: Query, from_api: bool) -> str:
     if href.startswith(_LANDSATLOOK):  # these lead to a login page, not to the file
         alternate = asset.get("alternate", {}).get("s3", {})
         href = alternate.get("href") or _PAYING_BUCKET + href.removeprefix(_LANDSATLOOK)
-    flagged = {**item["properties"], **asset}.get("storage:requester_pays")
+    flagged = asset.get(_PAYS, item["properties"].get(_PAYS))
     pays = href.startswith(_PAYING_BUCKET) or (href.startswith("s3://") and flagged)
     if pays and not query.requester_pays:
         raise CatalogError(
@@ -90,11 +97,15 @@ def _check_scaling(item: Json, key: str, band: Band, shift: int) -> None:
             )
 
 
-def layout_of(item: Json, query: Query, platform: str) -> Layout:
+def layout_of(item: Json, keys: Keys) -> Layout:
     """The grid of the finest wanted layer, as far as the item states it."""
-    keys = filter(None, asset_keys(item, query, platform).values())
-    stated = [{**item["properties"], **item["assets"][key]} for key in keys]
-    finest = min(stated, key=lambda each: abs((each.get("proj:transform") or [math.inf])[0]))
+    properties = item["properties"]
+
+    def pixel(asset: Json) -> float:
+        transform = asset.get("proj:transform", properties.get("proj:transform"))
+        return abs(transform[0]) if transform else math.inf
+
+    finest = properties | min((item["assets"][key] for key in keys.values() if key), key=pixel)
     transform, shape = finest.get("proj:transform"), finest.get("proj:shape")
     epsg, projjson = finest.get("proj:epsg"), finest.get("proj:projjson")
     crs = (

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import cached_property
 
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import unsigned
@@ -64,6 +65,11 @@ class Query:
                     f"Product {product.name} has no {kind} '{unknown[0]}'; "
                     f"choose among {', '.join(known)}."
                 )
+
+    @cached_property
+    def layers(self) -> tuple[str, ...]:
+        """The bands, then the qualities that mask them."""
+        return self.product.layers(self.bands)
 
     @property
     def wanted_platforms(self) -> tuple[str, ...]:

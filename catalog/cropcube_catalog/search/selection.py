@@ -18,7 +18,7 @@ from cropcube_catalog.search.assets import asset_keys
 from cropcube_catalog.search.naming import NAMINGS, Identity
 from cropcube_catalog.search.query import Query
 
-Filter = Literal["product", "area", "dates", "platform", "tier", "cloud", "exclude"]
+Filter = Literal["product", "assets", "area", "dates", "platform", "tier", "cloud", "exclude"]
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 """What reading an item of the wrong shape raises."""
 
@@ -61,15 +61,29 @@ def sift(
     """Each item, with the first filter that it fails, if any."""
     excluded, platforms = set(query.exclude), query.wanted_platforms
     for found in items:
+        is_excluded = False
         try:
-            if found.item["id"] in excluded:
-                yield found, None, "exclude"
-            elif (candidate := _candidate(found, query)) is None:
-                yield found, None, "product"
-            else:
-                yield found, candidate, _failed(candidate, query, area, platforms)
+            is_excluded = found.item["id"] in excluded
+            candidate = _candidate(found, query)
+            failed = (
+                _failed(candidate, query, area, platforms) if candidate else _other(found, query)
+            )
         except MALFORMED as error:
-            raise malformed(found, error) from None
+            if not is_excluded:
+                raise malformed(found, error) from None
+            failed = None
+        if is_excluded and failed in (None, "assets"):
+            yield found, None, "exclude"
+        else:
+            yield found, candidate, failed
+
+
+def _other(found: Found, query: Query) -> Filter:
+    """Why an item is not of the product. With no collection, only its assets can tell."""
+    item = found.item
+    if item.get("collection") or (identity := NAMINGS[query.product.naming](item)).foreign:
+        return "product"
+    return "assets" if any(asset_keys(item, query, identity.platform).values()) else "product"
 
 
 def _failed(

@@ -46,6 +46,8 @@ def usgs_items(folder: Path, exclude: tuple[str, ...]) -> Iterator[Found]:
             f"{folder} holds no catalog.json and no Landsat Collection 2 files such as "
             "LC08_L2SP_..._SR_B4.TIF; name a STAC file or a folder of scenes."
         )
+    for path in packed:
+        images.setdefault(path.name.partition(".")[0], {"": path})  # so it is seen to be excluded
     for scene, layers in sorted(images.items()):
         item = {"id": scene} if scene in exclude else _item(scene, layers, metadata.get(scene))
         source = str(metadata.get(scene) or next(iter(layers.values())))

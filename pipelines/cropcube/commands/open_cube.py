@@ -28,8 +28,9 @@ from cropcube.reading.sampler import Pass, passes_of
 from cropcube.reducers.indices import index_named
 from cropcube.space.masks import mask_of
 from cropcube.space.windows import Window
+from cropcube.steps.footprints import reaches
 from cropcube.steps.observations import STACK_BYTES
-from cropcube.steps.scenes import SceneList, query_for, reach
+from cropcube.steps.scenes import SceneList, query_for
 from cropcube_catalog.access import access_for
 from cropcube_catalog.products import Product, product_named
 from cropcube_catalog.scenes import Scene
@@ -132,7 +133,7 @@ def _day(value: object) -> date:
 
 def _item(scenes: Pass, names: Sequence[str], reader: Reader) -> dict[str, Any]:
     """A pass as one item. Its hrefs carry its scenes, so a task holds no other pass's."""
-    boxes = np.array([reach(scene, reader.grid).bounds for scene in scenes])
+    boxes = np.array([there.bounds for there in reaches(scenes, reader.grid)])
     left, top = np.floor(boxes[:, :2].min(axis=0)).tolist()
     right, bottom = np.ceil(boxes[:, 2:].max(axis=0)).tolist()
     listed = json.dumps([scene.to_json() for scene in scenes])

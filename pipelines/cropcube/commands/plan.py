@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import as_input_error
 from cropcube.histograms import steps as zonal
@@ -18,9 +19,10 @@ from cropcube.results.jobs import Gap, PlanResult, StackEstimate
 from cropcube.space.grid import crs_of, pixel_metres, shape_of
 from cropcube.space.windows import Window
 from cropcube.steps.checking import check
+from cropcube.steps.footprints import footprints
 from cropcube.steps.observations import STACK_BYTES, FromScenes
 from cropcube.steps.planning import Stack, plan_job
-from cropcube.steps.scenes import SceneList, footprint
+from cropcube.steps.scenes import SceneList, warn_of_idle_excludes
 from cropcube_catalog.paths import AnyPath
 
 _COMPRESSION = 1.4  # of 16-bit reflectance under DEFLATE
@@ -42,6 +44,7 @@ def plan(
     planned = plan_job(load_job(job, years=years, output=output), find)
     check(planned)
     counting = plan_histograms(planned, find)
+    warn_of_idle_excludes(planned.scene_lists + (counting.scene_lists if counting else []))
     warnings = zonal.check(counting) if counting else ()
     stacks = [_estimate(site.unit, stack) for site in planned.sites for stack in site.stacks]
     return PlanResult(
@@ -56,23 +59,24 @@ def plan(
 
 
 def _estimate(unit: SiteYear, stack: Stack) -> StackEstimate:
-    layout, grid, region = stack.output.store.layout, unit.area.grid, unit.area.boundary.simplify(1)
-    shapely.prepare(region)
-    margin = unit.area.covered.area / unit.area.boundary.area
+    layout, grid = stack.output.store.layout, unit.area.grid
+    region, covered = _coarse(unit.area.boundary), _coarse(unit.area.covered)
+    shapely.prepare(covered)
     scenes = passes = deepest = 0
     read_bytes = 0.0
     gaps: list[Gap] = []
     for found, layer in zip(stack.scene_lists, stack.output.tasks[0].layers, strict=True):
         used, product = found.within(layout.periods), found.query.product
         scenes, passes = scenes + len(used), passes + len(passes_of(used))
-        outlines = np.array([footprint(scene, grid) for scene in used])
-        crossing = ~shapely.covers(region, outlines)
-        outlines[crossing] = shapely.intersection(outlines[crossing], region)
+        outlines = footprints(used, grid)
         if isinstance(layer.source, FromScenes):
+            areas, crossing = shapely.area(outlines), ~shapely.covers(covered, outlines)
+            areas[crossing] = shapely.area(shapely.intersection(outlines[crossing], covered))
             ratio = pixel_metres(grid) / product.resolution
-            source_pixels = shapely.area(outlines).sum() * (ratio + _BLOCK / layout.tile) ** 2
+            pixels = areas.sum() * unit.area.covered.area / covered.area
+            source_pixels = pixels * (ratio + _BLOCK / layout.tile) ** 2
             depth = sum(np.dtype(band.dtype).itemsize for band in layer.bands.values())
-            read_bytes += source_pixels * margin * depth / _COMPRESSION
+            read_bytes += source_pixels * depth / _COMPRESSION
         gaps += _gaps(found, stack, outlines, region)
         in_period = (passes_of(s for s in used if s.day in period) for period in layout.periods)
         deepest = max(deepest, *map(len, in_period))
@@ -94,12 +98,17 @@ def _estimate(unit: SiteYear, stack: Stack) -> StackEstimate:
     )
 
 
+def _coarse(region: BaseGeometry) -> BaseGeometry:
+    """Enough of an outline for an estimate."""
+    return region.simplify(max(1, region.area**0.5 / 500))
+
+
 def _gaps(
-    found: SceneList, stack: Stack, outlines: NDArray[np.object_], region: shapely.Geometry
+    found: SceneList, stack: Stack, outlines: NDArray[np.object_], region: BaseGeometry
 ) -> Iterator[Gap]:
     periods = stack.output.store.layout.periods
-    days = [scene.day for scene in found.within(periods)]
+    days = np.array([scene.day for scene in found.within(periods)], "datetime64[D]")
     for period in periods:
-        seen = shapely.union_all(outlines[[day in period for day in days]])
-        if (uncovered := 1 - shapely.area(seen) / shapely.area(region)) >= _SMALLEST_GAP:
+        seen = shapely.union_all(outlines[(days >= period.start) & (days <= period.end)])
+        if (uncovered := region.difference(seen).area / region.area) >= _SMALLEST_GAP:
             yield Gap(found.query.product.name, str(period), round(float(uncovered), 3))

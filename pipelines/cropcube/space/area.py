@@ -17,6 +17,7 @@ from cropcube.space.windows import Window
 # Imagery reaches this many pixels past a boundary, so that networks see context at its edge.
 MARGIN = 128
 _WIDEST_MARGIN = 64_000  # metres; it keeps the margin of a very coarse grid on the globe
+_MOST_VERTICES = 5000  # buffering a ragged coast takes far longer than in proportion
 SAMPLE_BLOCK = 512
 
 
@@ -46,7 +47,7 @@ class Area:
 
         pixels = laid(boundary.geometry)
         zones = {name: laid(zone) for name, zone in boundary.zones.items()}
-        covered = pixels.simplify(2).buffer(margin, quad_segs=4) if margin else pixels
+        covered = _widened(pixels, margin) if margin else pixels
         return cls(grid, pixels, covered, zones)
 
     def sampled(self, blocks: int) -> "Area":
@@ -65,9 +66,16 @@ class Area:
 
     @cached_property
     def lonlat(self) -> BaseGeometry:
-        """The boundary in longitude and latitude, true to a quarter of a pixel."""
-        return shapely.make_valid(grids.to_lonlat(self.boundary.simplify(0.25), self.grid))
+        """The boundary in longitude and latitude."""
+        return shapely.make_valid(grids.to_lonlat(self.boundary, self.grid))
 
     @cached_property
     def covered_lonlat(self) -> BaseGeometry:
         return shapely.make_valid(grids.to_lonlat(self.covered, self.grid))
+
+
+def _widened(pixels: BaseGeometry, margin: int) -> BaseGeometry:
+    """A very detailed boundary is smoothed first, and gets up to a quarter more margin."""
+    if shapely.get_num_coordinates(simple := pixels.simplify(2)) <= _MOST_VERTICES:
+        return simple.buffer(margin, quad_segs=4)
+    return simple.simplify(margin / 8).buffer(margin * 9 / 8, quad_segs=4)

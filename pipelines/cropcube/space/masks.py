@@ -1,6 +1,7 @@
 """Polygons, in pixel coordinates, as tiles and pixel masks."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import shapely
@@ -11,6 +12,7 @@ from shapely.geometry.base import BaseGeometry
 from cropcube.space.windows import Window
 
 LEAST_POLYGON = 2  # pixels: a smaller polygon may hold no centre, and counts as a point
+_FEW_VERTICES = 2000
 
 
 def outline(window: Window) -> BaseGeometry:
@@ -20,7 +22,10 @@ def outline(window: Window) -> BaseGeometry:
 def polygons_of(geometry: BaseGeometry) -> BaseGeometry:
     """The parts that have an area, without the lines and points that clipping leaves."""
     parts = shapely.get_parts(shapely.get_parts(geometry))
-    return shapely.MultiPolygon([part for part in parts if isinstance(part, shapely.Polygon)])
+    kept = parts[
+        (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
+    ]
+    return shapely.multipolygons(kept) if len(kept) else shapely.MultiPolygon()
 
 
 def cut_into_tiles(
@@ -32,10 +37,21 @@ def cut_into_tiles(
     shapely.prepare(region)
     inside = shapely.covers(region, boxes)
     pieces: dict[Window, BaseGeometry | None] = {}
+
+    @cache
+    def row(top: int) -> BaseGeometry:
+        """Cutting costs as much as the region has vertices, so a row of tiles is cut out first."""
+        return polygons_of(
+            region.intersection(shapely.box(-1, top - 1, shape[1] + 1, top + side + 1))
+        )
+
+    is_detailed = shapely.get_num_coordinates(region) > _FEW_VERTICES
     for index in np.flatnonzero(shapely.intersects(region, boxes)):
         if inside[index]:
             pieces[tiles[index]] = None
-        elif (piece := polygons_of(region.intersection(boxes[index]))).area > 0:
+            continue
+        near = row(tiles[index].top) if is_detailed else region
+        if (piece := polygons_of(near.intersection(boxes[index]))).area > 0:
             pieces[tiles[index]] = piece
     return pieces
 

@@ -13,10 +13,11 @@ from cropcube.reading.keys import to_keys
 from cropcube.reading.resampling import Reader
 from cropcube.reading.sampler import passes_of
 from cropcube.space.windows import Window
-from cropcube.steps.scenes import scenes_by_tile
+from cropcube.steps.footprints import scenes_by_tile
 from cropcube.steps.tiled import TiledOutput, TileTask
-from cropcube.store.files import disk_stamp
+from cropcube.store.files import disk_stamp, fingerprint
 from cropcube.store.tiles import TileStore
+from cropcube_catalog.hrefs import is_url
 from cropcube_catalog.products.profile import Product
 from cropcube_catalog.scenes import Scene
 
@@ -37,16 +38,12 @@ class FromScenes:
 
     def by_tile(self, regions: Regions) -> Iterator[tuple["FromScenes", object]]:
         """For each tile, the part of this source that it needs, and what identifies that part."""
-        marks = {
-            scene.id: (
-                (scene.id, scene.day, scene.overpass, scene.rank),
-                [(name, disk_stamp(a.href), a.shift) for name, a in sorted(scene.assets.items())],
-            )
-            for scene in self.scenes
-        }
-        settings = (self.product.model_dump(), self.reader.resampling)
-        for scenes in scenes_by_tile(self.scenes, self.reader.grid, list(regions.values())):
-            yield replace(self, scenes=scenes), (settings, [marks[scene.id] for scene in scenes])
+        marks = [_mark(scene) for scene in self.scenes]
+        bare = [replace(scene, footprint={}, source=None) for scene in self.scenes]
+        settings = fingerprint(self.product.model_dump(), self.reader.resampling)
+        for numbers in scenes_by_tile(self.scenes, self.reader.grid, regions):
+            own = FromScenes(self.reader, tuple([bare[number] for number in numbers]))
+            yield own, (settings, "".join([marks[number] for number in numbers]))
 
     def stacks(
         self,
@@ -66,6 +63,14 @@ class FromScenes:
                 for number in filled:
                     for group in groups:
                         yield part, number, group, next(stacks)
+
+
+def _mark(scene: Scene) -> str:
+    files = [
+        (name, asset.href if is_url(asset.href) else disk_stamp(asset.href), asset.shift)
+        for name, asset in sorted(scene.assets.items())
+    ]
+    return fingerprint(scene.id, scene.day.isoformat(), scene.overpass, scene.rank, files)
 
 
 @dataclass(frozen=True)

@@ -1,36 +1,30 @@
-"""The scene list of a query, frozen between runs, and which scenes each tile needs."""
+"""The scene list of a query, frozen between runs."""
 
+import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from functools import cache
-from pathlib import Path
+from functools import cached_property
 
-import numpy as np
 import shapely
-from affine import Affine
-from odc.geo.geobox import GeoBox
-from pyproj.exceptions import CRSError
 from shapely.geometry import shape
-from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError
 from cropcube.job.periods import Period
 from cropcube.job.schema import ImageryTable
+from cropcube.progress import say
 from cropcube.space import grid as grids
 from cropcube.space.area import Area
-from cropcube.space.masks import outline, polygons_of
-from cropcube.space.windows import Window
-from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube.store.files import fingerprint, read_record
+from cropcube_catalog.paths import AnyPath, write_bytes
 from cropcube_catalog.products.profile import Product
 from cropcube_catalog.scenes import Scene
-from cropcube_catalog.search import explain_empty, search
+from cropcube_catalog.search import explain_empty, findings
 from cropcube_catalog.search.query import Query
 
 # Providers go on adding a season's scenes for weeks after it ends.
 _SETTLING = timedelta(days=30)
-_FOOTPRINT_ERROR = 5000  # metres by which a catalog's outline may miss a scene's data
+_FORMAT = 1
 
 
 def query_for(imagery: ImageryTable, product: Product, area: Area, span: Period) -> Query:
@@ -57,11 +51,12 @@ class SceneList:
     query: Query
     scenes: list[Scene]
     searched: date
-    folder: Path
+    folder: AnyPath
+    excluded: Sequence[str] = ()  # the ids in the query's `exclude` that did remove a scene
     frozen: bool = False  # taken from an earlier run in place of a search
 
     @classmethod
-    def find(cls, query: Query, folder: Path, *, refresh: bool = False) -> "SceneList":
+    def find(cls, query: Query, folder: AnyPath, *, refresh: bool = False) -> "SceneList":
         """The list saved under this query once its season has settled, or else a new search."""
         saved = None if refresh else cls.saved(query, folder)
         if saved and saved.searched > query.end + _SETTLING:
@@ -69,32 +64,46 @@ class SceneList:
         return cls.search(query, folder)
 
     @classmethod
-    def search(cls, query: Query, folder: Path) -> "SceneList":
-        return cls(query, search(query), datetime.now(UTC).date(), folder)
+    def search(cls, query: Query, folder: AnyPath) -> "SceneList":
+        found = findings(query)
+        if found.incomplete:
+            say(
+                f"passed over {_some(found.incomplete)}: no collection is named, and most assets "
+                f"of {query.product.name} are missing; repair those that are its scenes",
+                "warning",
+            )
+        return cls(query, found.scenes, datetime.now(UTC).date(), folder, found.excluded)
 
     @classmethod
-    def saved(cls, query: Query, folder: Path) -> "SceneList | None":
-        key = fingerprint(query.to_json())
-        record = read_record(folder / "scenes" / f"{key}.json", key)
-        if record is None:
+    def saved(cls, query: Query, folder: AnyPath) -> "SceneList | None":
+        path = cls(query, [], date.min, folder).path
+        if (record := read_record(path, path.stem)) is None or record.get("format") != _FORMAT:
             return None
         scenes = [Scene.from_json(scene) for scene in record["scenes"]]
-        return cls(query, scenes, date.fromisoformat(record["searched"]), folder)
+        searched = date.fromisoformat(record["searched"])
+        return cls(query, scenes, searched, folder, record["excluded"])
 
-    @property
-    def path(self) -> Path:
+    @cached_property
+    def path(self) -> AnyPath:
         return self.folder / "scenes" / f"{fingerprint(self.query.to_json())}.json"
 
     def save(self) -> None:
         if self.scenes and not self.frozen:  # an empty answer is asked for again
-            record = {"fingerprint": self.path.stem, "searched": self.searched.isoformat()}
-            write_json(self.path, record | {"scenes": [scene.to_json() for scene in self.scenes]})
+            record = {
+                "format": _FORMAT,
+                "fingerprint": self.path.stem,
+                "searched": self.searched,
+                "excluded": self.excluded,
+                "scenes": [scene.to_json() for scene in self.scenes],
+            }
+            write_bytes(self.path, json.dumps(record, default=str).encode())
 
     def require_some(self, periods: Sequence[Period], area: Area) -> None:
         query = self.query
         if not self.scenes:
             raise InputError(f"no scenes were found. {explain_empty(query)}")
-        if not any(shape(scene.footprint).intersects(area.lonlat) for scene in self.scenes):
+        shapely.prepare(area.lonlat)
+        if not any(area.lonlat.intersects(shape(scene.footprint)) for scene in self.scenes):
             raise InputError("no scenes cover the area, though some lie beside it; check its place")
         if len(self.empty(periods)) == len(periods):
             days = ", ".join(sorted({str(scene.day) for scene in self.scenes})[:5])
@@ -104,7 +113,8 @@ class SceneList:
             )
 
     def within(self, periods: Sequence[Period]) -> list[Scene]:
-        return [scene for scene in self.scenes if any(scene.day in period for period in periods)]
+        days = {day for day in self._days if any(day in period for period in periods)}
+        return [scene for scene in self.scenes if scene.day in days]
 
     def falls_in(self, slot: Period, period: Period) -> bool:
         """Whether a cube slot's scenes are of a period. Merged ones cannot be told apart again."""
@@ -118,52 +128,19 @@ class SceneList:
 
     def empty(self, periods: Sequence[Period]) -> list[Period]:
         """The periods that have no scene at all."""
-        days = {scene.day for scene in self.scenes}
-        return [period for period in periods if not any(day in period for day in days)]
+        return [period for period in periods if not any(day in period for day in self._days)]
+
+    @cached_property
+    def _days(self) -> set[date]:
+        return {scene.day for scene in self.scenes}
 
 
-def footprint(scene: Scene, grid: GeoBox) -> BaseGeometry:
-    """The catalog's outline of a scene's data, in the grid's pixels."""
-    lonlat = shapely.make_valid(shape(scene.footprint))
-    pixels = grids.to_pixels(lonlat, grids.LONLAT, grid)
-    if not np.isfinite(pixels.bounds).all():  # far too large for the grid's CRS
-        return outline(Window.whole(grids.shape_of(grid)))
-    return polygons_of(shapely.make_valid(pixels))
+def warn_of_idle_excludes(lists: Sequence[SceneList]) -> None:
+    """A misspelt id leaves in the scene that it was meant to remove."""
+    asked = {id for each in lists for id in each.query.exclude}
+    if idle := sorted(asked - {id for each in lists for id in each.excluded}):
+        say(f"`exclude` names {_some(idle)}, which no search found; check the spelling", "warning")
 
 
-def reach(scene: Scene, grid: GeoBox) -> BaseGeometry:
-    """A polygon in the grid's pixels that is sure to hold all of a scene's data."""
-    ground = footprint(scene, grid)
-    if scene.crs and scene.transform and scene.shape:
-        with suppress(CRSError, TypeError):
-            extent = grids.apply(Affine(*scene.transform[:6]), outline(Window.whole(scene.shape)))
-            pixels = grids.to_pixels(extent, scene.crs, grid)
-            # The stated grid is exact, but only believed where the footprint bears it out.
-            if np.isfinite(pixels.bounds).all() and pixels.is_valid:
-                if pixels.intersection(ground).area >= 0.9 * ground.area:
-                    return pixels
-                ground = ground.union(pixels)
-    return ground.buffer(_FOOTPRINT_ERROR / grids.pixel_metres(grid), quad_segs=2)
-
-
-def reaches(scenes: Sequence[Scene], grid: GeoBox) -> list[BaseGeometry]:
-    """`reach` of each scene. All dates of a tiled product lie in one place, which is laid once."""
-    places = [repr((s.footprint, s.crs, s.transform, s.shape)) for s in scenes]
-    laid = {place: reach(s, grid) for place, s in dict(zip(places, scenes, strict=True)).items()}
-    return [laid[place] for place in places]
-
-
-def scenes_by_tile(
-    scenes: Sequence[Scene], grid: GeoBox, regions: Sequence[BaseGeometry]
-) -> list[tuple[Scene, ...]]:
-    """For each region of pixels, the scenes that reach into it."""
-    tree = shapely.STRtree(list(map(cache(_inset), reaches(scenes, grid))))
-    return [
-        tuple(scenes[index] for index in sorted(tree.query(region, predicate="intersects")))
-        for region in regions
-    ]
-
-
-def _inset(ground: BaseGeometry) -> BaseGeometry:
-    """Pixel centres lie half a pixel inside a region, so a scene that only abuts it is left out."""
-    return ground.buffer(-0.25, quad_segs=1)
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:3]) + (f" and {len(ids) - 3} more" if ids[3:] else "")

@@ -3,14 +3,13 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from cropcube_catalog.paths import replacing
+from cropcube_catalog.paths import AnyPath, replacing
 
 _CHINESE = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Zen Hei"),
@@ -20,7 +19,7 @@ _CHINESE = (
 
 @contextmanager
 def drawing(
-    path: Path, size: tuple[float, float], metadata: Mapping[str, str] | None = None
+    path: AnyPath, size: tuple[float, float], metadata: Mapping[str, str] | None = None
 ) -> Iterator[Figure]:
     """A figure of `size` inches, which is saved whole at the end, in the format of the suffix."""
     installed = set(font_manager.get_font_names())

@@ -344,7 +344,7 @@ def test_only_what_changed_is_counted_again(tmp_path):
     path = jobs.read_items(items)[1]["assets"]["500m_16_days_NDVI"]["href"]
     whole, before = (tmp_path / path).read_bytes(), jobs.snapshot(store)
     (tmp_path / path).write_text("<html>")
-    with pytest.raises(cropcube.InputError, match="3 of 3 histogram tiles failed: scene MOD13A1"):
+    with pytest.raises(cropcube.PartlyFailedError, match="3 of 6 histogram tiles failed: scene MOD"):
         run()
     assert [step.failed for step in cropcube.status(tmp_path / "job.toml").steps] == [0, 3, 0]
     assert jobs.snapshot(store) == before

@@ -1,7 +1,6 @@
 """The figures of an experiment."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,8 @@ from cropcube.figures import drawing
 from cropcube.report.pictures import class_picture
 from cropcube.results.experiment import ExperimentResult
 from cropcube.steps.mapping import Model
+from cropcube.store.models import model_at
+from cropcube_catalog.paths import AnyPath
 from cropcube_models.inference.activations import last_layer
 from cropcube_models.pixels import Pixels
 from cropcube_models.spec import ModelSpec
@@ -18,7 +19,7 @@ _MOST_CLASSES = 6  # that get a picture of their own
 _FALSE_COLOUR = ("swir2", "swir1", "nir")
 
 
-def accuracy(path: Path, result: ExperimentResult) -> None:
+def accuracy(path: AnyPath, result: ExperimentResult) -> None:
     models, rows = result.matrix()
     values = np.array(list(rows.values()), float)
     with drawing(path, (2.8 + 0.8 * len(models), 1.5 + 0.28 * len(rows))) as figure:
@@ -32,7 +33,7 @@ def accuracy(path: Path, result: ExperimentResult) -> None:
         axes.set_yticks(range(len(rows)), list(rows))
 
 
-def loss(path: Path, specs: Mapping[str, ModelSpec]) -> None:
+def loss(path: AnyPath, specs: Mapping[str, ModelSpec]) -> None:
     with drawing(path, (6.5, 3.5)) as figure:
         axes = figure.subplots()
         lines = [axes.plot(*np.transpose(s.training["loss"]), lw=1)[0] for s in specs.values()]
@@ -41,7 +42,7 @@ def loss(path: Path, specs: Mapping[str, ModelSpec]) -> None:
 
 
 def bands(
-    path: Path,
+    path: AnyPath,
     samples: Mapping[str, tuple[NDArray[np.float32], NDArray[np.uint8]]],
     spec: ModelSpec,
 ) -> None:
@@ -68,11 +69,11 @@ def bands(
         figure.legend(grid[0, 0].patches, spec.classes.names, loc="outside lower center", ncols=8)
 
 
-def activations(path: Path, images: Mapping[str, Pixels], model: Model) -> None:
+def activations(path: AnyPath, images: Mapping[str, Pixels], model: Model) -> None:
     spec = model.spec
     names, found = (
         spec.classes.names[:_MOST_CLASSES],
-        [last_layer(model.folder, p) for p in images.values()],
+        [last_layer(model_at(model.folder), p) for p in images.values()],
     )
     classes = np.concatenate([each.ravel() for each, _ in found])
     values = np.concatenate([each.reshape(len(each), -1) for _, each in found], axis=1)

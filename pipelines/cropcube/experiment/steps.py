@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 
+from cropcube.engines.results import StartPool
 from cropcube.errors import InputError, as_input_error
 from cropcube.experiment.testing import Tested, picture_window, test_site
 from cropcube.progress import track
@@ -16,8 +16,9 @@ from cropcube.steps import modelling
 from cropcube.steps.labels import why_no_labels
 from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan, SitePlan
-from cropcube.steps.tiled import StartPool
 from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube.store.models import model_at
+from cropcube_catalog.paths import AnyPath, names_under
 from cropcube_models.accuracy import Accuracy, confusion
 from cropcube_models.inputs import match_inputs
 
@@ -76,7 +77,7 @@ def run(plan: JobPlan, start_ray: StartPool) -> ExperimentResult:
     spec, column = models[reference].spec, list(models).index(reference)
     training, names = modelling.training(plan, reference), spec.classes.names
     with track(FOREST):
-        settings = training.settings.suited(spec.inputs, training.base)
+        settings = training.settings.suited(spec.inputs, training.base and model_at(training.base))
         points = draw_sample(training.sources, spec.inputs, spec.classes, settings).points(0)
         points = points.stratified(_FOREST_PIXELS)
         forest = Forest(points.series, points.labels)
@@ -154,7 +155,7 @@ def _test_sites(
             else:
                 cause = "no labelled pixel has imagery" if labels else why_no_labels(site.unit)
                 notes.append(f"{site.unit.title} is not measured: {cause}")
-    for path in set(folder.glob("*.npz")) - wanted:
+    for path in {folder / name for name in names_under(folder) if name.endswith(".npz")} - wanted:
         path.unlink()
     if not tested:
         raise InputError(f"[experiment]: there is nothing to test on; {notes[0]}")
@@ -169,7 +170,7 @@ def _season_effects(scores: Sequence[Score], pairs: Mapping[str, str]) -> Iterat
 
 
 def _write_tables(
-    folder: Path, scores: Sequence[Score], seasons: Sequence[SeasonEffect]
+    folder: AnyPath, scores: Sequence[Score], seasons: Sequence[SeasonEffect]
 ) -> list[str]:
     import pandas as pd
 

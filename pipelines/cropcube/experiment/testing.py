@@ -1,14 +1,15 @@
 """Running several models over the labelled ground of one site and year."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.engines.mapper import Mapper
+from cropcube.engines.results import results_of
 from cropcube.engines.runner import Pool
 from cropcube.learning.seen import trained_on
 from cropcube.reading.images import Image
@@ -18,8 +19,7 @@ from cropcube.space.masks import cut_into_tiles, mask_of, outline, polygons_of
 from cropcube.space.windows import Window
 from cropcube.steps.mapping import Model, with_context
 from cropcube.steps.planning import SitePlan
-from cropcube.steps.tiled import results_of
-from cropcube_catalog.paths import replacing
+from cropcube_catalog.paths import AnyPath, replacing
 from cropcube_models.accuracy import confusion
 from cropcube_models.inputs import match_inputs
 
@@ -49,13 +49,13 @@ class Tested:
         busiest = max(self.busiest, other.busiest, key=tuple)
         return Tested(self.matrices + other.matrices, *sample, busiest)  # type: ignore[call-arg]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: AnyPath) -> None:
         with replacing(path) as file:
             np.savez(file, **vars(self))
 
     @classmethod
-    def load(cls, path: Path) -> "Tested":
-        with np.load(path) as arrays:
+    def load(cls, path: AnyPath) -> "Tested":
+        with np.load(io.BytesIO(path.read_bytes())) as arrays:
             return cls(**arrays)
 
 
@@ -65,7 +65,7 @@ class _Task:
     piece: BaseGeometry | None
     image: Image
     labels: Labels
-    models: Sequence[tuple[Path, BaseGeometry]]  # each with the ground that it was trained on
+    models: Sequence[tuple[AnyPath, BaseGeometry]]  # each with the ground that it was trained on
 
     def __call__(self, mapper: Mapper) -> Tested | None:
         reference = self.labels.read(self.tile) * mask_of(self.piece, self.tile)

@@ -15,8 +15,8 @@ from cropcube.histograms.season import Season, reaching
 from cropcube.reading.sampler import passes_of
 from cropcube.results.jobs import Gap, StackEstimate
 from cropcube.space.grid import crs_of, pixel_metres, shape_of
+from cropcube.steps.footprints import reaches
 from cropcube.steps.observations import STACK_BYTES, FromScenes
-from cropcube.steps.scenes import reaches
 
 _COMPRESSION = 1.4  # of 16-bit reflectance under DEFLATE
 _WORKING_BYTES = 60  # for each pixel of a tile: zones, shares, an index map and a canvas
@@ -37,7 +37,7 @@ def estimate_seasons(plan: HistogramPlan) -> list[StackEstimate]:
             passes=sum(len(passes_of(found.scenes)) for found in season.scene_lists),
             tile_size=max((max(task.part.tile.shape) for task in own), default=0),
             tiles=len(own),
-            tiles_left=0 if stored else sum(not task.part.path.exists() for task in own),
+            tiles_left=0 if stored else len(store.pending(own)),
             read_bytes=round(sum(map(_read_bytes, own))),
             memory_bytes=max((_memory(plan, task) for task in own), default=0),
             gaps=list(_gaps(season)),

@@ -1,7 +1,6 @@
 """A job's histograms and forecasts as STAC items."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import shapely
 
@@ -9,8 +8,9 @@ from cropcube.histograms.plan import HistogramPlan
 from cropcube.job.histograms import OWN_MAP
 from cropcube.results import Json
 from cropcube.results.histograms import HistogramResult
-from cropcube.steps.stac_items import item_id
+from cropcube.steps.items import item_id
 from cropcube.yields.job import YieldOutcome
+from cropcube_catalog.paths import AnyPath, fetched
 from cropcube_catalog.publish.catalog import item_path
 from cropcube_catalog.publish.items import Link
 from cropcube_catalog.publish.zonal import TableFile, histogram_item, yield_item
@@ -21,8 +21,11 @@ def items_of(
 ) -> list[Json]:
     job = plan.job
 
-    def href(path: Path) -> str:
-        return path.relative_to(job.output).as_posix()
+    def href(path: AnyPath) -> str:
+        return path.relative_to(str(plan.path.parent)).as_posix()
+
+    def table(path: AnyPath) -> TableFile:
+        return TableFile.of(fetched(path), href(path))
 
     ground = shapely.union_all([each.ground for each in plan.zonings.values()])
     geometry = dict(shapely.geometry.mapping(ground.simplify(5e-3)))
@@ -31,9 +34,7 @@ def items_of(
     shared |= {"description": job.description} if job.description else {}
     properties = {
         "cropcube:products": [found.query.product.name for found in plan.seasons[0].scene_lists],
-        "cropcube:excluded_scenes": sorted(
-            {id for e in plan.scene_lists for id in e.query.exclude}
-        ),
+        "cropcube:excluded_scenes": sorted({id for e in plan.scene_lists for id in e.excluded}),
         "cropcube:mask_in_season": result.mask_in_season,
         "cropcube:empty_zones": result.empty_zones,
         "cropcube:uncovered_zones": result.uncovered_zones,
@@ -54,7 +55,7 @@ def items_of(
     items = [
         histogram_item(
             id, geometry, steps[0].start, steps[-1].end, href(result.path),
-            TableFile.of(result.outlines, href(result.outlines)), axes, result.bins,
+            table(result.outlines), axes, result.bins,
             shared | properties, links,
         )
     ]  # fmt: skip
@@ -75,9 +76,9 @@ def items_of(
         items.append(
             yield_item(
                 f"{job.name}-yield", geometry, steps[0].start, steps[-1].end,
-                {key: TableFile.of(path, href(path)) for key, path in outcome.tables.items()},
+                {key: table(path) for key, path in outcome.tables.items()},
                 {caption: href(path) for caption, path in outcome.figures.items()},
-                [href(path) for path in sorted(outcome.model.glob("[!.]*"))],
+                sorted(href(path) for path in outcome.model.iterdir() if path.name[0] != "."),
                 shared | properties,
                 [Link("derived_from", item_path("histograms", id), id)],
             )

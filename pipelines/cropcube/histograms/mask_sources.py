@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 
 import shapely
 from affine import Affine
@@ -21,7 +20,8 @@ from cropcube.space.masks import outline, polygons_of
 from cropcube.space.windows import Window
 from cropcube.steps.scenes import SceneList
 from cropcube.store.cog import read_map_header
-from cropcube_catalog.hrefs import is_url
+from cropcube_catalog.hrefs import is_web
+from cropcube_catalog.paths import AnyPath, path_of
 from cropcube_models.classes import SCHEMES, ClassScheme, custom_scheme
 
 _OUTLINE_METRES = 30  # between the points at which polygons are sampled
@@ -69,7 +69,7 @@ def from_rasters(table: MaskTable, labels: Labels, cdl: SceneList | None) -> Cro
         href = labels.files[0].href
         with open_dataset(href, labels.access) as dataset:
             metres = grids.pixel_metres(grid_of(dataset))
-        tags = None if is_url(href) else read_map_header(Path(href))[1]
+        tags = None if is_web(href) else read_map_header(path_of(href))[1]
         scheme = _map_scheme(table.crop, tags.classes.names) if tags else _scheme(table.crop, {})
     factor = _factor(labels.grid, metres)
     files = tuple(
@@ -80,7 +80,7 @@ def from_rasters(table: MaskTable, labels: Labels, cdl: SceneList | None) -> Cro
 
 
 def from_map(
-    table: MaskTable, path: Path, source: GeoBox, classes: Sequence[str], grid: GeoBox
+    table: MaskTable, path: AnyPath, source: GeoBox, classes: Sequence[str], grid: GeoBox
 ) -> CropMask:
     """The job's own map on `source`, which need not have been made yet."""
     factor = _factor(grid, grids.pixel_metres(source))
@@ -92,7 +92,7 @@ def from_map(
 def from_polygons(table: MaskTable, year: int | None, grid: GeoBox) -> CropMask:
     factor = _factor(grid, _OUTLINE_METRES)
     fine = grids.finer(grid, factor)
-    paths = (Path(source.replace("{year}", str(year))) for source in table.source)
+    paths = (path_of(source.replace("{year}", str(year))) for source in table.source)
     files = (read_boundary(path, layer=table.layer, where=table.where) for path in paths)
     laid = [polygons_of(grids.to_pixels(each.geometry, each.crs, fine)) for each in files]
     mask = CropMask(Outlines.of(shapely.get_parts(laid)), factor, table.share)

@@ -9,10 +9,12 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from cropcube.reading.labels import Labels
+from cropcube.reading.datasets import open_dataset, parts_of
+from cropcube.reading.labels import LabelFile, Labels
 from cropcube.space.masks import mask_of, outline, polygons_of
 from cropcube.space.windows import Window
 from cropcube.store.files import fingerprint
+from cropcube_catalog.paths import path_of
 
 _BLOCK_SAMPLES = 2048  # along the side of what is read at once
 
@@ -53,6 +55,13 @@ class CropMask:
     def near(self, window: Window) -> "CropMask":
         return replace(self, source=self.source.near(window.scaled(self.factor)))
 
+    def stamped(self) -> "CropMask":
+        """With the version of the job's own map, which is made after the job is planned."""
+        if not isinstance(source := self.source, Labels):
+            return self
+        files = tuple(_stamped(file) if file.version is None else file for file in source.files)
+        return replace(self, source=replace(source, files=files))
+
     @property
     def identity(self) -> object:
         return self.source.identity, self.factor, self.least_share
@@ -79,6 +88,13 @@ class CropMask:
                 if isinstance(near.source, Labels):
                     states[place] = _states(near.source, classes, part, factor)
         return shares, states
+
+
+def _stamped(file: LabelFile) -> LabelFile:
+    if not path_of(file.href).is_file():
+        return replace(file, version="not made yet")
+    with open_dataset(file.href) as dataset:
+        return LabelFile.of(file.href, file.reach, parts_of(dataset, file.href))
 
 
 def _states(labels: Labels, classes: NDArray[Any], part: Window, factor: int) -> NDArray[Any]:

@@ -1,9 +1,11 @@
-"""Each tile's counts on disk. They add up, and a tile is done when its file is there."""
+"""Each tile's counts in a file. They add up, and a tile is done when its file is there."""
 
+import io
+import re
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numcodecs import Blosc
@@ -13,9 +15,11 @@ from cropcube.errors import InputError
 from cropcube.histograms.bins import Counts
 from cropcube.histograms.masks import STATES
 from cropcube.space.windows import Window
-from cropcube_catalog.paths import replacing, write_bytes
+from cropcube_catalog.paths import AnyPath, for_each, names_under, replacing, write_bytes
 
 FOLDER = "histogram-counts"
+_NAME = re.compile(r"\d+_\d+\.\w+\.(npz|failed)")
+_AT_ONCE = 16
 _BLOSC = Blosc("lz4", 5, Blosc.BITSHUFFLE)
 
 
@@ -46,21 +50,21 @@ class Tally:
 class Part:
     """The file is named after its tile and the fingerprint of its inputs and format."""
 
-    folder: Path
+    folder: AnyPath
     tile: Window
     fingerprint: str
 
     @property
-    def path(self) -> Path:
+    def path(self) -> AnyPath:
         return self.folder / f"{self.tile.name}.{self.fingerprint}.npz"
 
     @property
-    def failure(self) -> str | None:
-        path = self.path.with_suffix(".failed")
-        return path.read_text(encoding="utf-8") if path.exists() else None
+    def failure(self) -> AnyPath:
+        return self.path.with_suffix(".failed")
 
     def record_failure(self, message: str) -> None:
-        write_bytes(self.path.with_suffix(".failed"), message.encode())
+        with suppress(OSError):  # the storage may be what failed
+            write_bytes(self.failure, message.encode())
 
     def write(self, tally: Tally) -> None:
         packed, shape = np.frombuffer(_BLOSC.encode(tally.counts), np.uint8), tally.counts.shape
@@ -70,9 +74,9 @@ class Part:
                 states=tally.states,
             )  # fmt: skip
 
-    def read(self) -> Tally:
+    def parsed(self, content: bytes) -> Tally:
         try:
-            with np.load(self.path) as saved:
+            with np.load(io.BytesIO(content)) as saved:
                 counts = np.empty(saved["shape"], np.uint32)
                 _BLOSC.decode(saved["packed"], out=counts)
                 return Tally(counts, saved["pixels"], saved["hectares"], saved["states"])
@@ -80,9 +84,31 @@ class Part:
             raise InputError(f"{self.path} is damaged ({error}); delete it and run again") from None
 
 
-def keep_only(folder: Path, parts: Collection[Part]) -> None:
+def read(parts: Sequence[Part]) -> Iterator[Tally]:
+    """A few are fetched at once, and one is unpacked at a time."""
+    for first in range(0, len(parts), _AT_ONCE):
+        some = parts[first : first + _AT_ONCE]
+        contents = for_each(some[0].folder, lambda part: part.path.read_bytes(), some)
+        yield from map(Part.parsed, some, contents)
+
+
+def absent(parts: Collection[Part]) -> set[Part]:
+    there = _files(parts)
+    return {part for part in parts if part.path not in there}
+
+
+def failures(parts: Collection[Part]) -> list[str]:
+    there = _files(parts)
+    return [part.failure.read_text("utf-8") for part in parts if part.failure in there]
+
+
+def keep_only(parts: Collection[Part]) -> None:
     """Erase the counts and failures of inputs that have since changed."""
-    wanted = {part.path for part in parts}
-    for path in [*folder.glob("[0-9]*_*.npz"), *folder.glob("[0-9]*_*.failed")]:
-        if path not in wanted:
-            path.unlink()
+    for path in _files(parts) - {part.path for part in parts}:
+        path.unlink()
+
+
+def _files(parts: Collection[Part]) -> set[AnyPath]:
+    """Ours in the parts' folders, with one listing for each."""
+    folders = {part.folder for part in parts}
+    return {each / name for each in folders for name in names_under(each) if _NAME.fullmatch(name)}

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, cached_property
 from itertools import combinations
-from pathlib import Path
 
 from shapely.geometry.base import BaseGeometry
 
@@ -22,13 +21,15 @@ from cropcube.job.periods import Day
 from cropcube.job.schema import HistogramsTable, Job, LabelsTable
 from cropcube.job.sites import SiteYear, choose, span_of, with_imagery
 from cropcube.reading.resampling import Reader
-from cropcube.steps.finishing import MAP
+from cropcube.steps.exporting import map_path
 from cropcube.steps.labels import cdl_query, find_labels
 from cropcube.steps.observations import FromCube, FromScenes
 from cropcube.steps.planning import FindScenes, JobPlan, SitePlan
 from cropcube.steps.scenes import SceneList, query_for
+from cropcube.store.models import model_at
 from cropcube_catalog.access import access_for
 from cropcube_catalog.hrefs import unsigned
+from cropcube_catalog.paths import AnyPath, path_of
 from cropcube_catalog.products import product_named
 from cropcube_models.spec import read_spec
 
@@ -45,16 +46,16 @@ class HistogramPlan:
     seasons: Sequence[Season]
 
     @property
-    def path(self) -> Path:
-        return Path(self.job.output, STORE)
+    def path(self) -> AnyPath:
+        return path_of(self.job.output) / STORE
 
     @property
-    def zones_path(self) -> Path:
-        return Path(self.job.output, ZONES)
+    def zones_path(self) -> AnyPath:
+        return path_of(self.job.output) / ZONES
 
     @property
-    def yield_folder(self) -> Path:
-        return Path(self.job.output, "yield")
+    def yield_folder(self) -> AnyPath:
+        return path_of(self.job.output) / "yield"
 
     @property
     def histogram_shape(self) -> tuple[int, int, int]:
@@ -233,8 +234,8 @@ def _mask(
         return mask_sources.from_polygons(table, unit.year, grid), None
     if table.source == OWN_MAP:
         for own in (site.unit for site in plan.mapped_sites):
-            if (own.site, own.year) == (unit.site, unit.year):
-                path, classes = own.folder / MAP, _map_classes(plan)
+            if (own.site, own.year) == (unit.site, unit.year) and plan.job.map:
+                path, classes = map_path(own, plan.job.map), _map_classes(plan)
                 return mask_sources.from_map(table, path, own.area.grid, classes, grid), None
         return None, None
     rasters = LabelsTable.model_construct(source=table.source, catalog=table.catalog)
@@ -247,7 +248,7 @@ def _mask(
 def _map_classes(plan: JobPlan) -> Sequence[str]:
     assert plan.job.map and plan.map_model, "a job with mapped sites has a model"
     if plan.job.map.model not in plan.job.models:
-        return read_spec(plan.map_model).classes.names
+        return read_spec(model_at(plan.map_model)).classes.names
     labels = plan.trained_sites(plan.job.map.model)[0].labels
     if labels is None:
         raise InputError("the map that is the mask has no labels to learn from; add [labels]")

@@ -87,9 +87,9 @@ class Season:
         recipe = fingerprint(ALGORITHM, crs_of(grid), grid.affine[:6], self.steps, settings)
         regions = {tile: outline(tile) for tile in tiles}
         sources = (series.source.by_tile(regions) for series in self.series)
-        tasks = []
+        whole, tasks = self.mask and self.mask.stamped(), []
         for (tile, zones), *parts in zip(tiles.items(), *sources, strict=True):
-            mask = self.mask and self.mask.near(tile)
+            mask = whole and whole.near(tile)
             inputs = [self.zoning.marks[tile], mask and mask.identity, [mark for _, mark in parts]]
             part = Part(self.unit.folder / FOLDER, tile, fingerprint(recipe, tile, inputs))
             own = [replace(s, source=own) for s, (own, _) in zip(self.series, parts, strict=True)]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ import zarr
 from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 
+from cropcube.errors import InputError
+from cropcube.histograms import parts
 from cropcube.histograms.count import CountTask
 from cropcube.histograms.masks import STATES, cover
 from cropcube.histograms.parts import Tally
@@ -20,17 +23,24 @@ from cropcube.histograms.season import step_days
 from cropcube.reading.datasets import open_dataset
 from cropcube.results.histograms import HistogramResult
 from cropcube.store.files import fingerprint, read_record, write_json
-from cropcube_catalog.hrefs import is_url
-from cropcube_catalog.paths import replace_folder, scratch
+from cropcube_catalog.access import access_for
+from cropcube_catalog.paths import AnyPath, copy, names_under, replace_folder, scratch
+from cropcube_catalog.providers import provider_of
 
 FORMAT_VERSION = 1
 SUMMARY = "histograms.json"
 _CHUNK_ZONES = 128
 _BLOCK_BYTES = 2**26
 _LEAST_COVER = 0.95  # of a zone; coasts and clouds leave a little of most zones unlabelled
+_PATHS = ("path", "outlines")
 _DIMS = ("zone", "year", "band", "time", "bin")
 
 Tasks = Sequence[Sequence[CountTask]]  # by season
+
+
+def pending(tasks: Sequence[CountTask]) -> list[CountTask]:
+    absent = parts.absent([task.part for task in tasks])
+    return [task for task in tasks if task.part in absent]
 
 
 def finished(plan: HistogramPlan, tasks: Tasks) -> HistogramResult | None:
@@ -55,9 +65,9 @@ def write_store(plan: HistogramPlan, tasks: Tasks) -> HistogramResult:
         outlines = {"zone": plan.zones, "geometry": shapely.to_wkb(plan.outlines)}
         write_geoparquet(work / "zones", pa.table(outlines))
         plan.path.with_name(SUMMARY).unlink(missing_ok=True)
-        replace_folder(work / "store", plan.path)
-        (work / "zones").replace(plan.zones_path)
-    summary = {key: value for key, value in asdict(result).items() if not isinstance(value, Path)}
+        replace_folder(work / "store", plan.path, last="zarr.json")
+        copy(work / "zones", plan.zones_path)
+    summary = {key: value for key, value in asdict(result).items() if key not in _PATHS}
     record = {"fingerprint": _fingerprint(plan, tasks), "files": _count_files(plan.path)}
     write_json(plan.path.with_name(SUMMARY), record | {"summary": summary})
     return result
@@ -71,8 +81,8 @@ def _fingerprint(plan: HistogramPlan, tasks: Tasks) -> str:
     return fingerprint(FORMAT_VERSION, marks, timing, complete, plan.zones, plan.names, outlines)
 
 
-def _count_files(path: Path) -> int:
-    return sum(file.is_file() for file in path.rglob("[!.]*"))
+def _count_files(path: AnyPath) -> int:
+    return sum(not name.rpartition("/")[2].startswith(".") for name in names_under(path))
 
 
 @dataclass(frozen=True)
@@ -142,9 +152,10 @@ def _blocks(plan: HistogramPlan, tasks: Tasks) -> Iterator[tuple[slice, int, Tal
         for first in range(0, len(plan.zones), size):
             rows = {code: row for row, code in enumerate(plan.zones[first : first + size])}
             total = Tally.zeros(len(rows), *plan.histogram_shape)
-            for task in of_year:
-                if here := {rows[code]: n for n, code in enumerate(task.zones) if code in rows}:
-                    total.add(list(here), task.part.read(), list(here.values()))
+            near = [task for task in of_year if not rows.keys().isdisjoint(task.zones)]
+            for task, tally in zip(near, parts.read([task.part for task in near]), strict=True):
+                here = {rows[code]: n for n, code in enumerate(task.zones) if code in rows}
+                total.add(list(here), tally, list(here.values()))
             yield slice(first, first + len(rows)), column, total
 
 
@@ -183,11 +194,13 @@ def _write_coordinates(group: zarr.Group, plan: HistogramPlan) -> list[str]:
 
 def _is_simulated(plan: HistogramPlan) -> bool:
     """The simulator tags its files."""
-    href = next(iter(plan.seasons[0].scene_lists[0].scenes[0].assets.values())).href
-    if is_url(href) or not Path(href).exists():
-        return False
-    with open_dataset(href) as dataset:
-        return "CROPCUBE_SIMULATED" in dataset.tags()
+    found = plan.seasons[0].scene_lists[0]
+    href, catalog = next(iter(found.scenes[0].assets.values())).href, found.query.catalog
+    if not provider_of(catalog):
+        access = access_for(catalog, found.query.requester_pays)
+        with suppress(InputError), open_dataset(href, access) as dataset:  # no tile may need it
+            return "CROPCUBE_SIMULATED" in dataset.tags()
+    return False
 
 
 def _summary(plan: HistogramPlan, totals: _Totals, simulated: bool) -> HistogramResult:

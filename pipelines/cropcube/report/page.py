@@ -39,8 +39,12 @@ def write_report(
         trim_blocks=True,
     )
     pages.filters |= {"count": "{:,}".format, "percent": _percent, "share": _share, "size": _size}
-    pages.filters["picture"] = lambda path: _embedded((output / path).read_bytes())
-    pages.filters["trimmed"] = lambda path: _embedded(png(trimmed(fetched(output / path))))
+
+    def located(path: str | AnyPath) -> AnyPath:
+        return output / path if isinstance(path, str) else path
+
+    pages.filters["picture"] = lambda path: _embedded(located(path).read_bytes())
+    pages.filters["trimmed"] = lambda path: _embedded(png(trimmed(fetched(located(path)))))
     pages.globals |= {"in_unit": in_unit, "NO_DATA": NO_DATA, "REFERENCES": _REFERENCES}
     page = pages.get_template("page.html").render(
         run=result,

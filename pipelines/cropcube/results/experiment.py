@@ -1,9 +1,9 @@
 """Every model of a job, tested on every site and year."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from cropcube.results import Json
+from cropcube_catalog.paths import AnyPath
 
 FOREST = "random forest"
 
@@ -34,7 +34,7 @@ class SeasonEffect:
 class ExperimentResult:
     """`tables` and `figures` are names of files in `folder`; figures come with their captions."""
 
-    folder: Path
+    folder: AnyPath
     scores: list[Score]
     seasons: list[SeasonEffect]
     tables: list[str]

@@ -1,7 +1,8 @@
 """Histograms by zone."""
 
 from dataclasses import dataclass
-from pathlib import Path
+
+from cropcube_catalog.paths import AnyPath
 
 
 @dataclass(frozen=True)
@@ -14,8 +15,8 @@ class HistogramResult:
     `gaps` counts the other histograms of one zone, year, band and step that are empty.
     """
 
-    path: Path
-    outlines: Path
+    path: AnyPath
+    outlines: AnyPath
     zones: int
     years: list[int]
     bands: list[str]

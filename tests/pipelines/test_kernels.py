@@ -11,10 +11,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from odc.geo.geobox import GeoBox
 
-from cropcube.reading.blocks import DeflateTiff, open_raster
+from cropcube.errors import InputError
+from cropcube.reading.blocks import TiledTiff, open_raster
 from cropcube.reading.keys import from_keys, to_keys
 from cropcube.reading.lattice import IndexMap, Lattice
 from cropcube.reducers.gaps import fill_gaps
+from cropcube.reducers.greenest import greenest
+from cropcube.reducers.medoid import medoid
 from cropcube.reducers.mode import mode
 from cropcube.reducers.percentile import percentile
 from cropcube.space.windows import Window
@@ -38,6 +41,15 @@ def test_the_median_of_any_number_of_passes_equals_numpy(passes):
     assert_array_equal(counts, (stack != 0).sum(axis=0))
 
 
+@given(seeds, st.integers(1, 70), st.integers(1, 1100), st.sampled_from([3, 2**16]))
+def test_medians_with_ties_and_extremes_equal_numpy(seed, passes, pixels, spread):
+    rng = np.random.default_rng(seed)
+    stack = (2**16 - rng.integers(1, spread, (passes, pixels))).astype(np.uint16)
+    stack *= rng.random(stack.shape) > rng.random(pixels)
+    expected = np.ma.median(np.ma.masked_equal(stack.astype(float), 0), axis=0).filled(0)
+    assert_array_equal(percentile(stack, 50)[0], np.floor(expected + 0.5))
+
+
 @given(seeds, st.integers(1, 20), st.floats(0, 100))
 def test_percentiles_equal_numpy(seed, passes, rank):
     rng = np.random.default_rng(seed)
@@ -47,11 +59,34 @@ def test_percentiles_equal_numpy(seed, passes, rank):
     assert_allclose(percentile(stack, rank)[0], np.nan_to_num(expected), rtol=0, atol=0.51)
 
 
-@given(seeds)
-def test_the_mode_is_the_lowest_of_the_commonest(seed):
-    stack = np.random.default_rng(seed).integers(0, 5, (9, 50), np.uint16)
+@given(seeds, st.integers(1, 40), st.integers(1, 1100))
+def test_the_mode_is_the_lowest_of_the_commonest(seed, passes, pixels):
+    stack = np.random.default_rng(seed).integers(0, 5, (passes, pixels), np.uint16)
     votes = np.array([(stack == key).sum(axis=0) for key in range(1, 5)])
-    assert_array_equal(mode(stack)[0], votes.argmax(axis=0) + 1)
+    keys, counts = mode(stack)
+    assert_array_equal(keys, np.where(votes.any(axis=0), votes.argmax(axis=0) + 1, 0))
+    assert_array_equal(counts, votes.sum(axis=0))
+
+
+@given(seeds, st.integers(1, 9), st.integers(1, 1300))
+def test_the_medoid_and_the_greenest_pick_the_pass_that_numpy_picks(seed, passes, pixels):
+    rng = np.random.default_rng(seed)
+    stack = rng.integers(1, 2**16, (3, passes, pixels), np.uint16)
+    stack *= (rng.random(stack.shape) > 0.1) & (
+        np.arange(pixels) > rng.random((passes, 1)) * pixels
+    )
+    units, whole = np.array([[1e-4, -0.2], [3e-4, -0.1], [2e-4, 0]]), stack.all(axis=0)
+    red, nir, _ = values = stack * units[:, :1, None] + units[:, 1:, None]
+    distances = np.linalg.norm(values[:, :, None] - values[:, None], axis=0)
+    with np.errstate(divide="ignore"):
+        ndvi = np.where((red >= 0) & (nir > 0), (nir - red) / (nir + red), -2)
+    for (keys, counts), scores in (
+        (medoid(stack, units), -(distances * whole).sum(axis=1)),
+        (greenest(stack, 0, 1, units), ndvi),
+    ):
+        best = np.where(whole, scores, -np.inf).argmax(axis=0)
+        assert_array_equal(keys, stack[:, best, np.arange(pixels)] * whole.any(axis=0))
+        assert_array_equal(counts, whole.sum(axis=0))
 
 
 @pytest.mark.parametrize(
@@ -117,8 +152,17 @@ def test_blocks_hold_what_gdal_wrote(tmp_path_factory, seed, dtype, compress, pr
     profile |= {"predictor": predictor} if compress else {}
     path = write_raster(tmp_path_factory.mktemp("blocks") / "a.tif", values, **profile)
     raster = open_raster(str(path), access_for(str(path)))
-    assert isinstance(raster, DeflateTiff) == (compress == "deflate" and more.keys() <= {"bigtiff"})
+    assert isinstance(raster, TiledTiff) == bool(compress and more.keys() <= {"bigtiff"})
     blocks = list(np.ndindex(raster.block_counts))
     for block, decoded in zip(blocks, raster.decode(raster.fetch(blocks)), strict=True):
         window = raster.window(block)
         assert_array_equal(decoded[: window.shape[0], : window.shape[1]], values[window.slices])
+
+
+@pytest.mark.parametrize("compress", ["deflate", "lzw", "zstd"])
+def test_a_block_that_is_cut_short_is_refused(tmp_path, compress):
+    values = np.random.default_rng(0).integers(0, 300, (32, 32), np.uint16)
+    path = write_raster(tmp_path / "a.tif", values, compress=compress, blockxsize=32, blockysize=32)
+    raster = open_raster(str(path), access_for(str(path)))
+    with pytest.raises(InputError, match="a block does not decompress"):
+        next(raster.decode([raster.fetch([(0, 0)])[0][:-200]]))

@@ -21,7 +21,12 @@ from cropcube.reading.lattice import Lattice
 from cropcube.space.windows import Window
 from cropcube_catalog.access import Access
 
-_DEFLATE = (tifffile.COMPRESSION.ADOBE_DEFLATE, tifffile.COMPRESSION.DEFLATE)
+_DECODERS: dict[int, str] = {  # imagecodecs loads each library when it is first named
+    tifffile.COMPRESSION.ADOBE_DEFLATE: "deflate_decode",
+    tifffile.COMPRESSION.DEFLATE: "deflate_decode",
+    tifffile.COMPRESSION.LZW: "lzw_decode",
+    tifffile.COMPRESSION.ZSTD: "zstd_decode",
+}
 _GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
 _NODATA_TAG = 42113
 _GDAL_BLOCK = 512
@@ -66,10 +71,11 @@ class Raster:
 
 
 @dataclass(frozen=True)
-class DeflateTiff(Raster):
-    """The archives' own format, read without GDAL: byte ranges and libdeflate."""
+class TiledTiff(Raster):
+    """The archives' own format, read without GDAL: byte ranges and one call to decompress."""
 
     ranges: NDArray[np.int64]  # (block row, block column, start and end)
+    compression: int
     predictor: bool
 
     def fetch(self, blocks: Sequence[Block]) -> Sequence[Any]:
@@ -77,11 +83,14 @@ class DeflateTiff(Raster):
 
     def decode(self, fetched: Sequence[Any]) -> Iterator[NDArray[Any]]:
         values = np.empty(self.block_shape, self.dtype)
-        buffer = values.data.cast("B")
+        buffer, decompress = (
+            values.data.cast("B"),
+            getattr(imagecodecs, _DECODERS[self.compression]),
+        )
         for data in fetched:
             try:
-                whole = len(imagecodecs.deflate_decode(data, out=buffer)) == values.nbytes
-            except imagecodecs.DeflateError:
+                whole = len(decompress(data, out=buffer)) == values.nbytes
+            except RuntimeError:  # each codec has its own subclass
                 whole = False
             if not whole:
                 raise InputError(f"{self.href} is corrupt: a block does not decompress")
@@ -131,7 +140,7 @@ def open_raster(
     head = access.head(href, HEAD_BYTES)
     if head[0].lstrip()[:1] == b"<":
         raise InputError(f"{href} holds an HTML or XML page, not an image")
-    if index is None and (raster := _open_deflate_tiff(href, access, head)):
+    if index is None and (raster := _open_tiled_tiff(href, access, head)):
         return raster
     with open_dataset(href, access, head) as dataset:
         if index and dataset.count < index:
@@ -148,7 +157,7 @@ _places: LRUCache[object, tuple[Lattice, Window]] = LRUCache(4096)
 _places_lock = threading.Lock()
 
 
-def _open_deflate_tiff(href: str, access: Access, head: tuple[bytes, int]) -> DeflateTiff | None:
+def _open_tiled_tiff(href: str, access: Access, head: tuple[bytes, int]) -> TiledTiff | None:
     try:
         with tifffile.TiffFile(cast(IO[bytes], RangeFile(href, access, *head))) as tiff:
             page = tiff.pages.first
@@ -159,7 +168,7 @@ def _open_deflate_tiff(href: str, access: Access, head: tuple[bytes, int]) -> De
         return None
     if not (
         page.is_tiled
-        and page.compression in _DEFLATE
+        and page.compression in _DECODERS
         and page.predictor in (1, 2)
         and page.samplesperpixel == 1
         and page.bitspersample in (8, 16)
@@ -183,9 +192,8 @@ def _open_deflate_tiff(href: str, access: Access, head: tuple[bytes, int]) -> De
             _places[tags, shape] = place
     ranges = np.stack([starts, starts + sizes], axis=-1).reshape(*page.chunked, 2)
     block_shape = (page.tilelength, page.tilewidth)
-    return DeflateTiff(
-        href, access, *place, page.dtype, block_shape, nodata, ranges, page.predictor == 2
-    )
+    coding = page.compression, page.predictor == 2
+    return TiledTiff(href, access, *place, page.dtype, block_shape, nodata, ranges, *coding)
 
 
 def _place(href: str, crs: Any, transform: Affine, shape: Sequence[int]) -> tuple[Lattice, Window]:

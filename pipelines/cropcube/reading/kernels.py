@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cropcube.compiled import compiled
+from cropcube.compiled import LANES, compiled, prefetch, running_sums
 from cropcube_catalog.products.profile import CLEAR, NO_DATA
 
 Index = NDArray[np.uint32]
 Runs = NDArray[np.uint32]
 Keys = NDArray[np.uint16]
+
+PIECE = 128  # target pixels whose blocks are told from the two at their ends
+ROWS_AHEAD = 3  # a turned grid crosses the canvas's rows, which the processor cannot foresee
+PIXELS_AHEAD = 2048
 
 
 @compiled
@@ -63,42 +67,59 @@ def pack(
 def mark_blocks(
     index: Index,
     runs: Runs,
-    canvas: tuple[int, int, int],
+    widths: tuple[int, int],
+    file: tuple[int, int, int, int],
     block_shape: tuple[int, int],
+    reach: int,
     needed: NDArray[np.bool_],
-) -> None:
-    """Flag the file blocks under the runs. `canvas` is its top and left in the file, and width."""
-    (top, left, stride), (height, width) = canvas, block_shape
-    inverse = 1 / stride
+) -> bool:
+    """Flag the blocks within `reach` of the runs, and return whether that passes the file's edge.
+
+    `widths` are the target's and the canvas's. `file` is its top, left, height and width.
+    """
+    (across, stride), (top, left, height, width) = widths, file
+    # Multiplying by these divides several times as fast as integers do.
+    by_stride, by_rows, by_cols = 1 / stride, 1 / block_shape[0], 1 / block_shape[1]
+    beyond, row_end = False, 0
     for run in range(len(runs)):
-        for start in range(runs[run, 0], runs[run, 1], 128):
-            part = index[start : min(start + 128, runs[run, 1])]
-            low = first = np.int32(2**31 - 1)
-            high = last = np.int32(0)
-            for at in range(len(part)):
-                line = np.int32((np.int32(part[at]) + 0.5) * inverse)  # a division that vectorises
-                col = np.int32(np.int32(part[at]) - line * np.int32(stride))
-                low, high = min(low, line), max(high, line)
-                first, last = min(first, col), max(last, col)
-            row_stop = min((int(high) + top) // height + 1, needed.shape[0])
-            col_stop = min((int(last) + left) // width + 1, needed.shape[1])
-            for row in range(max((int(low) + top) // height, 0), row_stop):
-                for block in range(max((int(first) + left) // width, 0), col_stop):
-                    needed[row, block] = True
+        at, stop = np.int64(runs[run, 0]), np.int64(runs[run, 1])
+        while at < stop:
+            while row_end <= at:
+                row_end += across
+            end = min(stop, at + PIECE, row_end)
+            prefetch(index, at + PIXELS_AHEAD)
+            prefetch(index, end - 1 + PIXELS_AHEAD)
+            one, other = np.int64(index[at]), np.int64(index[end - 1])
+            row, end_row = int((one + 0.5) * by_stride), int((other + 0.5) * by_stride)
+            col, end_col = one - row * stride, other - end_row * stride
+            low, high = min(row, end_row) - top - reach, max(row, end_row) - top + reach
+            first, last = min(col, end_col) - left - reach, max(col, end_col) - left + reach
+            beyond |= min(low, first) < 0 or high >= height or last >= width
+            low, high = max(low, 0), min(high, height - 1)
+            first, last = max(first, 0), min(last, width - 1)
+            if low <= high and first <= last:
+                row, end_row = int((low + 0.5) * by_rows), int((high + 0.5) * by_rows)
+                col, end_col = int((first + 0.5) * by_cols), int((last + 0.5) * by_cols)
+                if row == end_row and col == end_col:
+                    needed[row, col] = True
+                else:
+                    needed[row : end_row + 1, col : end_col + 1] = True
+            at = end
+    return beyond
 
 
 @compiled
 def undo_predictor(block: NDArray[Any]) -> None:
-    """Sum TIFF's horizontal differences in place, two rows at a time to hide the adds' latency."""
-    for row in range(0, block.shape[0] - 1, 2):
-        upper, lower = block[row], block[row + 1]
-        above = below = 0
-        for col in range(len(upper)):
-            above += upper[col]
-            below += lower[col]
-            upper[col], lower[col] = above, below
-    if block.shape[0] % 2:
-        block[-1] = np.cumsum(block[-1])
+    """Sum TIFF's horizontal differences in place."""
+    height, width = block.shape
+    whole = width - width % LANES
+    for row in range(height):
+        total = 0
+        for col in range(0, whole, LANES):
+            total = running_sums(block, row * width + col, total)
+        for col in range(whole, width):
+            total += block[row, col]
+            block[row, col] = total
 
 
 @compiled
@@ -106,9 +127,11 @@ def place(block: NDArray[Any], canvas: Keys, top: int, left: int, rule: tuple[in
     """Put a block at (top, left) as keys: value + bias, or 0 where it is fill or out of range."""
     fill, nodata, bias = np.int32(rule[0]), np.int32(rule[1]), np.int32(rule[4])
     low, high = np.int32(rule[2]), np.int32(rule[3])
-    first, last = max(0, -left), min(block.shape[1], canvas.shape[1] - left)
+    first, last = max(0, -left), min(block.shape[1], max(0, canvas.shape[1] - left))
     for row in range(max(0, -top), min(block.shape[0], canvas.shape[0] - top)):
         source, target = block[row][first:last], canvas[top + row][left + first :]
+        for col in range(0, len(source), 32):
+            prefetch(target, ROWS_AHEAD * canvas.shape[1] + col)
         for col in range(len(source)):
             value = np.int32(source[col])
             valid = (value != fill) & (value != nodata) & (value >= low) & (value <= high)
@@ -120,7 +143,7 @@ def place_states(
     block: NDArray[Any], canvas: Keys, top: int, left: int, states: NDArray[np.uint8]
 ) -> None:
     """Put a block of quality values at (top, left) as their states."""
-    first, last = max(0, -left), min(block.shape[1], canvas.shape[1] - left)
+    first, last = max(0, -left), min(block.shape[1], max(0, canvas.shape[1] - left))
     for row in range(max(0, -top), min(block.shape[0], canvas.shape[0] - top)):
         source, target = block[row][first:last], canvas[top + row][left + first :]
         for col in range(len(source)):
@@ -128,49 +151,55 @@ def place_states(
 
 
 @compiled
-def split_runs(index: Index, runs: Runs, canvas: Keys) -> tuple[Runs, Runs]:
-    """The parts of `runs` where a canvas of states is clear, and those where it has no data."""
-    states = canvas.ravel()
-    found = np.empty((3, len(index) // 2 + len(runs) + 1, 2), np.uint32)
-    counts = np.zeros(3, np.int64)
+def split_runs(runs: Runs, states: Keys, found: Runs) -> tuple[int, int]:
+    """Write the parts of `runs` that are clear to `found[0]`, and those with no data to `found[1]`.
+
+    Returns how many there are of each.
+    """
+    clear = vacant = 0
     for run in range(len(runs)):
         at, stop = np.uint64(runs[run, 0]), np.uint64(runs[run, 1])
         while at < stop:
-            state, began = states[index[at]], at
-            while at < stop and states[index[at]] == state:
+            state, began = states[at], at
+            while at + np.uint64(LANES) <= stop:
+                differs = False
+                for lane in range(LANES):
+                    differs |= states[at + np.uint64(lane)] != state
+                if differs:
+                    break
+                at += np.uint64(LANES)
+            while at < stop and states[at] == state:
                 at += np.uint64(1)
-            found[state, counts[state], 0], found[state, counts[state], 1] = began, at
-            counts[state] += 1
-    return found[CLEAR, : counts[CLEAR]].copy(), found[NO_DATA, : counts[NO_DATA]].copy()
+            if state == CLEAR:
+                found[0, clear, 0], found[0, clear, 1] = began, at
+                clear += 1
+            elif state == NO_DATA:
+                found[1, vacant, 0], found[1, vacant, 1] = began, at
+                vacant += 1
+    return clear, vacant
 
 
 @compiled
 def gather(index: Index, runs: Runs, canvas: Keys, out: Keys) -> None:
     """Copy the canvas's keys into `out` along the runs."""
-    keys = canvas.ravel()
+    keys, below = canvas.ravel(), ROWS_AHEAD * canvas.shape[1]
     for run in range(len(runs)):
-        part, target = index[runs[run, 0] : runs[run, 1]], out[runs[run, 0] :]
-        for at in range(len(part)):
-            target[at] = keys[part[at]]
+        at, stop = np.uint64(runs[run, 0]), np.uint64(runs[run, 1])
+        while at + np.uint64(LANES) <= stop:
+            prefetch(keys, index[at] + below)
+            prefetch(index, at + np.uint64(PIXELS_AHEAD))
+            prefetch(out, at + np.uint64(PIXELS_AHEAD))
+            for lane in range(LANES):
+                out[at + np.uint64(lane)] = keys[index[at + np.uint64(lane)]]
+            at += np.uint64(LANES)
+        while at < stop:
+            out[at] = keys[index[at]]
+            at += np.uint64(1)
 
 
 @compiled
-def blend(
-    rows: NDArray[np.float64], cols: NDArray[np.float64], runs: Runs, canvas: Keys, out: Keys
-) -> None:
-    """Bilinear `gather` over the neighbours that have a key, where the nearest one has."""
+def copy_runs(runs: Runs, keys: Keys, out: Keys) -> None:
+    """`gather` from a flat canvas that lies exactly on the target."""
     for run in range(len(runs)):
-        for at in range(runs[run, 0], runs[run, 1]):
-            if not canvas[int(rows[at]), int(cols[at])]:
-                continue
-            row, col = int(rows[at] - 0.5), int(cols[at] - 0.5)
-            down, across = rows[at] - 0.5 - row, cols[at] - 0.5 - col
-            total = weights = 0.0
-            for below in range(2):
-                for right in range(2):
-                    key = canvas[row + below, col + right]
-                    if key:
-                        weight = (down if below else 1 - down) * (across if right else 1 - across)
-                        total += weight * key
-                        weights += weight
-            out[at] = int(total / weights + 0.5)
+        for at in range(np.uint64(runs[run, 0]), np.uint64(runs[run, 1])):
+            out[at] = keys[at]

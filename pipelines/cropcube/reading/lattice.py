@@ -5,6 +5,7 @@ in practice every band and date of one UTM zone.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -66,6 +67,29 @@ class IndexMap:
         # Linear interpolation errs by an eighth of the second difference; allow for twice that.
         bends = [sum(abs(np.diff(n, 2, axis)).max() for axis in (0, 1)) for n in self._nodes]
         self._doubt = float(max(bends) / 4 + _NUDGE / 10)
+        # How far a piece of a row may bend away from the line between its ends, in source pixels.
+        self.sag = math.ceil(self._doubt * (kernels.PIECE / _STEP) ** 2 - 1e-6)
+        shifts = self._nodes - np.meshgrid(node_rows + 0.5, node_cols + 0.5, indexing="ij")
+        shift = shifts[:, :1, :1].round()
+        self.is_aligned = bool(abs(shifts - shift).max() < 1e-5)
+        """Whether the window's pixels are the lattice's own. The canvas is then just those."""
+        self.canvas = (
+            window.shifted(*shift.ravel().astype(int).tolist())
+            if self.is_aligned
+            else self._bounds()
+        )
+        if self.canvas.size > _MAX_CANVAS_PIXELS:
+            raise InputError("the file's pixels are far smaller than its product's `resolution`")
+
+    def gather(self, runs: kernels.Runs, canvas: kernels.Keys, out: kernels.Keys) -> None:
+        """Copy the keys under the runs into the flat window `out`."""
+        if self.is_aligned:
+            kernels.copy_runs(runs, canvas.ravel(), out)
+        else:
+            kernels.gather(self.index, runs, canvas, out)
+
+    def _bounds(self) -> Window:
+        window = self._window
         edges = [
             self._interpolated(edge)
             for edge in (
@@ -78,19 +102,16 @@ class IndexMap:
         rim, pad = np.concatenate(edges, axis=1), 2 + self._doubt
         top, left = np.floor(rim.min(axis=1) - pad).astype(int).tolist()
         bottom, right = np.ceil(rim.max(axis=1) + pad).astype(int).tolist()
-        self.canvas = Window(top, left, bottom, right)
-        if self.canvas.size > _MAX_CANVAS_PIXELS:
-            raise InputError("the file's pixels are far smaller than its product's `resolution`")
+        return Window(top, left, bottom, right)
 
     @cached_property
     def index(self) -> kernels.Index:
         window, canvas = self._window, (self.canvas.top, self.canvas.left, self.canvas.shape[1])
+        if self.is_aligned:
+            return np.arange(window.size, dtype=np.uint32)
         width = window.shape[1]
         index, doubtful = np.empty(window.size, np.uint32), np.empty(window.size, bool)
-        for top in range(window.top, window.bottom, _STRIP):
-            strip = Window(top, window.left, min(top + _STRIP, window.bottom), window.right)
-            part = slice((top - window.top) * width, (strip.bottom - window.top) * width)
-            rows, cols = self._interpolated(strip)
+        for part, (rows, cols) in self.strips():
             kernels.pack(rows, cols, canvas, self._doubt, index[part], doubtful[part])
         redo = np.flatnonzero(doubtful)
         rows, cols = self._exact(redo // width + window.top, redo % width + window.left)
@@ -99,12 +120,13 @@ class IndexMap:
         index[redo] = exact
         return index
 
-    @cached_property
-    def positions(self) -> Floats:
-        """Fractional canvas rows and columns, (2, pixels), for interpolating kernels."""
-        corner = np.array([[self.canvas.top], [self.canvas.left]])
-        positions: Floats = self._interpolated(self._window) - corner
-        return positions
+    def strips(self) -> Iterator[tuple[slice, Floats]]:
+        """Parts of the flat window, with their interpolated rows and columns on the lattice."""
+        window, width = self._window, self._window.shape[1]
+        for top in range(window.top, window.bottom, _STRIP):
+            strip = Window(top, window.left, min(top + _STRIP, window.bottom), window.right)
+            part = slice((top - window.top) * width, (strip.bottom - window.top) * width)
+            yield part, self._interpolated(strip)
 
     def _exact(self, rows: NDArray[np.int64], cols: NDArray[np.int64]) -> Floats:
         x, y = _through(self._grid.affine, cols + 0.5, rows + 0.5)

@@ -1,18 +1,17 @@
 """Resampling beyond nearest neighbour. Values are masked first; quality is never interpolated."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from cropcube.reading import kernels
+from cropcube.reading.bilinear import BilinearSampler
 from cropcube.reading.kernels import Keys
-from cropcube.reading.sampler import Pass, Sampler, Selection
+from cropcube.reading.sampler import Pass, Sampler
 from cropcube.reducers.mean import mean
 from cropcube.reducers.mode import mode
 from cropcube.space.grid import finer, pixel_metres
@@ -46,8 +45,8 @@ class Reader:
     def most_pixels(self, layers: int, stack_bytes: int) -> float:
         """The largest window whose stack of `layers` fits in `stack_bytes`."""
         samples = self.samples_a_side**2
-        # Bilinear keeps two float64 positions for each pixel and lattice.
-        weight = max(self._ratio**2, samples, 8 if self.resampling == "bilinear" else 1)
+        # Bilinear keeps 16 bytes for each pixel and lattice, where the nearest neighbour keeps 4.
+        weight = max(self._ratio**2, samples, 2 if self.resampling == "bilinear" else 1)
         return min(stack_bytes / (2 * max(layers, 1) * samples), MOST_SOURCE_PIXELS / weight)
 
     def stacks(
@@ -61,7 +60,7 @@ class Reader:
         factor = self.samples_a_side
         if factor > 1 and wanted is not None:
             wanted = wanted.repeat(factor, 0).repeat(factor, 1)
-        kind = _BilinearSampler if self.resampling == "bilinear" else Sampler
+        kind = BilinearSampler if self.resampling == "bilinear" else Sampler
         grid = finer(self.grid, factor)
         sampler = kind(grid, window.scaled(factor), self.product, self.access, wanted)
         groups = (group for _ in periods for group in band_groups)
@@ -89,25 +88,3 @@ def coarsen(fine: Keys, shape: tuple[int, int], factor: int, categorical: bool) 
     keys, counts = (mode if categorical else mean)(samples)
     keys[counts < factor**2 / 2] = 0
     return keys
-
-
-class _BilinearSampler(Sampler):
-    """Selects as the nearest neighbour does, then interpolates among clear source pixels."""
-
-    def _load(self, wants: Sequence[tuple[Selection, str]]) -> Iterator[Callable[[Keys], None]]:
-        for selection, name in wants:
-            if self.product.bands[name].categorical:
-                yield from super()._load([(selection, name)])
-            else:
-                yield partial(self._blend, selection, name)
-
-    def _blend(self, selection: Selection, name: str, out: Keys) -> None:
-        lattice = self.open(selection.scene, name).lattice
-        index_map = self.index_map(lattice)
-        shape = index_map.canvas.shape
-        native = Sampler(
-            lattice.grid(index_map.canvas), Window.whole(shape), self.product, self.access
-        )
-        canvas = next(native.stacks([[(selection.scene,)]], [[name]])).reshape(shape)
-        rows, cols = index_map.positions
-        kernels.blend(rows, cols, selection.runs, canvas, out)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from cropcube.reading import kernels
 from cropcube.reading.blocks import Block, Raster, open_raster
 from cropcube.reading.kernels import Keys, Runs
 from cropcube.reading.keys import key_rule
-from cropcube.reading.lattice import IndexMap
+from cropcube.reading.lattice import IndexMap, Lattice
 from cropcube.space.windows import Window
 from cropcube.store.files import disk_stamp
 from cropcube_catalog.access import Access
@@ -26,7 +26,7 @@ from cropcube_catalog.products.profile import Product
 from cropcube_catalog.scenes import Scene
 
 _FILES_AHEAD = 16  # remote files being fetched while one is decoded
-_INDEX_MAPS = 6
+INDEX_MAPS = 6
 
 Pass = tuple[Scene, ...]  # the scenes of one overpass, in order of precedence
 Item = TypeVar("Item")
@@ -44,24 +44,32 @@ def passes_of(scenes: Iterable[Scene]) -> list[Pass]:
 
 
 @dataclass(frozen=True)
+class _Need:
+    blocks: list[Block]
+    passes_edge: bool  # some wanted pixels lie beyond the file
+
+
+@dataclass(frozen=True)
 class Selection:
     """The pixels that a pass takes from one of its scenes."""
 
     scene: Scene
     runs: Runs
-    blocks: dict[object, list[Block]] = field(default_factory=dict)  # by the files' layout
+    needs: dict[object, _Need] = field(default_factory=dict)  # by the files' layout
 
 
 @dataclass(frozen=True)
 class _Fetched:
     raster: Raster
-    blocks: list[Block]
+    need: _Need
     data: Sequence[Any]
 
 
 class Sampler:
     """Reads by nearest neighbour. Quality comes first, so no block without a clear, wanted pixel
     is ever fetched. For one thread at a time."""
+
+    _reach = 0  # source pixels around the nearest that a sample needs
 
     def __init__(
         self,
@@ -77,7 +85,7 @@ class Sampler:
             edges = np.flatnonzero(np.diff(wanted.ravel(), prepend=False, append=False))
         self._wanted: Runs = edges.astype(np.uint32).reshape(-1, 2)
         self._scratch = np.empty(0, np.uint16)
-        self.index_map = lru_cache(_INDEX_MAPS)(lambda lattice: IndexMap(grid, window, lattice))
+        self.index_map = lru_cache(INDEX_MAPS)(lambda lattice: IndexMap(grid, window, lattice))
 
     def stacks(
         self, periods: Sequence[Sequence[Pass]], band_groups: Sequence[Sequence[str]]
@@ -88,7 +96,7 @@ class Sampler:
         """
         passes = [overpass for period in periods for overpass in period]
         rules = {self.product.bands[band].quality for group in band_groups for band in group}
-        chosen = {rule: dict(self._select(passes, rule)) for rule in rules}
+        chosen = {rule: dict(self.select(passes, rule)) for rule in rules}
         plans = [
             [
                 (slot, row, band, selection)
@@ -99,35 +107,34 @@ class Sampler:
             for period in periods
             for group in band_groups
         ]
-        layers = self._load([(selection, band) for plan in plans for *_, band, selection in plan])
+        files = self._fetch([(selection, band) for plan in plans for *_, band, selection in plan])
         shapes = [(len(group), len(period)) for period in periods for group in band_groups]
         memory = np.empty((max((a * b for a, b in shapes), default=0), self.window.size), np.uint16)
         for plan, shape in zip(plans, shapes, strict=True):
             stack = memory[: shape[0] * shape[1]].reshape(*shape, self.window.size)
             stack.fill(0)
-            for slot, row, _, _ in plan:
-                next(layers)(stack[slot, row])
+            for slot, row, band, selection in plan:
+                self._paint(selection, band, next(files), stack[slot, row])
             yield stack
 
-    def _load(self, wants: Sequence[tuple[Selection, str]]) -> Iterator[Callable[[Keys], None]]:
-        """For each band of each selection, a function that writes its keys into a flat array."""
-        for (selection, name), fetched in zip(wants, self._fetch(wants), strict=True):
-            yield partial(self._paint, selection, name, fetched)
-
     def _paint(self, selection: Selection, name: str, fetched: _Fetched, out: Keys) -> None:
-        if fetched.blocks:
+        if fetched.need.blocks:
             band, shift = self.product.bands[name], selection.scene.assets[name].shift
             rule = key_rule(band, shift, fetched.raster.nodata)
             with naming(selection.scene, name):
                 canvas = self._canvas(fetched, kernels.place, rule)
-            index = self.index_map(fetched.raster.lattice).index
             # With no quality layer to share the pixels out, a scene's fill must not hide another.
             own = out if band.quality else np.zeros_like(out)
-            kernels.gather(index, selection.runs, canvas, own)
+            self._sample(selection, name, fetched.raster.lattice, canvas, own)
             if own is not out:
                 np.copyto(out, own, where=own != 0)
 
-    def _select(
+    def _sample(
+        self, selection: Selection, name: str, lattice: Lattice, canvas: Keys, out: Keys
+    ) -> None:
+        self.index_map(lattice).gather(selection.runs, canvas, out)
+
+    def select(
         self, passes: Sequence[Pass], quality: str | None
     ) -> Iterator[tuple[str, list[Selection]]]:
         """By overpass, what each scene gives. Of two that overlap, the later one listed wins."""
@@ -135,17 +142,20 @@ class Sampler:
             for scenes in passes:
                 yield scenes[0].overpass, [Selection(scene, self._wanted) for scene in scenes[::-1]]
             return
-        states = self.product.qualities[quality].states()
+        table = self.product.qualities[quality].states()
+        states = np.empty(self.window.size, np.uint16)
+        found = np.empty((2, self.window.size // 2 + 1, 2), np.uint32)  # no two runs of one touch
         files = self._fetch([(Selection(s, self._wanted), quality) for p in passes for s in p])
         for scenes in passes:
             vacant, selections = self._wanted, []
             for scene, fetched in zip(scenes, files, strict=False):
-                if not (len(vacant) and fetched.blocks):
+                if not (len(vacant) and fetched.need.blocks):
                     continue
                 with naming(scene, quality):
-                    canvas = self._canvas(fetched, kernels.place_states, states)
-                index = self.index_map(fetched.raster.lattice).index
-                clear, vacant = kernels.split_runs(index, vacant, canvas)
+                    canvas = self._canvas(fetched, kernels.place_states, table)
+                self.index_map(fetched.raster.lattice).gather(vacant, canvas, states)
+                counts = kernels.split_runs(vacant, states, found)
+                clear, vacant = found[0, : counts[0]].copy(), found[1, : counts[1]].copy()
                 if len(clear):
                     selections.append(Selection(scene, clear))
             yield scenes[0].overpass, selections
@@ -158,13 +168,13 @@ class Sampler:
         def header(want: tuple[Selection, str]) -> Raster:
             return self.open(want[0].scene, want[1])
 
-        def blocks(job: tuple[tuple[Selection, str], Raster, list[Block]]) -> _Fetched:
-            (selection, name), raster, needed = job
+        def blocks(job: tuple[tuple[Selection, str], Raster, _Need]) -> _Fetched:
+            (selection, name), raster, need = job
             with naming(selection.scene, name):
-                return _Fetched(raster, needed, raster.fetch(needed) if needed else [])
+                return _Fetched(raster, need, raster.fetch(need.blocks) if need.blocks else [])
 
         rasters = zip(wants, _ahead(header, wants, depth), strict=True)
-        return _ahead(blocks, ((w, r, self._needed(*w, r)) for w, r in rasters), depth)
+        return _ahead(blocks, ((w, r, self._need(*w, r)) for w, r in rasters), depth)
 
     def open(self, scene: Scene, name: str) -> Raster:
         href = scene.assets[name].href
@@ -175,33 +185,37 @@ class Sampler:
                 raise InputError(f"{href} holds {raster.dtype}, not 8 or 16-bit integers")
         return raster
 
-    def _needed(self, selection: Selection, name: str, raster: Raster) -> list[Block]:
+    def _need(self, selection: Selection, name: str, raster: Raster) -> _Need:
         layout = (raster.lattice, raster.extent, raster.block_shape)
-        if layout not in selection.blocks:
+        if layout not in selection.needs:
             with naming(selection.scene, name):
                 index_map = self.index_map(raster.lattice)
-            corner = index_map.canvas.shifted(-raster.extent.top, -raster.extent.left)
-            needed = np.zeros(raster.block_counts, bool)
-            if raster.extent.overlap(index_map.canvas):
-                canvas = (corner.top, corner.left, corner.shape[1])
-                index, shape = index_map.index, raster.block_shape
-                kernels.mark_blocks(index, selection.runs, canvas, shape, needed)
-            selection.blocks[layout] = [(row, col) for row, col in np.argwhere(needed).tolist()]
-        return selection.blocks[layout]
+            frame, needed, passes_edge = index_map.canvas, np.zeros(raster.block_counts, bool), True
+            if raster.extent.overlap(frame):
+                file = raster.extent.shifted(-frame.top, -frame.left)
+                passes_edge = kernels.mark_blocks(
+                    index_map.index, selection.runs, (self.window.shape[1], frame.shape[1]),
+                    (file.top, file.left, *file.shape), raster.block_shape,
+                    0 if index_map.is_aligned else index_map.sag + self._reach, needed,
+                )  # fmt: skip
+            blocks = [(row, col) for row, col in np.argwhere(needed).tolist()]
+            selection.needs[layout] = _Need(blocks, passes_edge)
+        return selection.needs[layout]
 
     def _canvas(self, fetched: _Fetched, place: Callable[..., None], rule: object) -> Keys:
-        """The fetched blocks, with 0 beyond the file. The rest is left as it was."""
-        raster = fetched.raster
+        """The fetched blocks, with 0 where needed beyond the file. The rest is left as it was."""
+        raster, need = fetched.raster, fetched.need
         frame = self.index_map(raster.lattice).canvas
         if len(self._scratch) < frame.size:
             self._scratch = np.empty(frame.size, np.uint16)
         canvas = self._scratch[: frame.size].reshape(frame.shape)
         file = raster.extent.shifted(-frame.top, -frame.left)
         rows, cols = raster.block_shape
-        for (row, col), values in zip(fetched.blocks, raster.decode(fetched.data), strict=True):
+        for (row, col), values in zip(need.blocks, raster.decode(fetched.data), strict=True):
             place(values, canvas, file.top + row * rows, file.left + col * cols, rule)
-        canvas[: max(file.top, 0)] = canvas[max(file.bottom, 0) :] = 0
-        canvas[:, : max(file.left, 0)] = canvas[:, max(file.right, 0) :] = 0
+        if need.passes_edge:
+            canvas[: max(file.top, 0)] = canvas[max(file.bottom, 0) :] = 0
+            canvas[:, : max(file.left, 0)] = canvas[:, max(file.right, 0) :] = 0
         return canvas
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cropcube.compiled import compiled
+from cropcube.compiled import compiled, prefetch
 from cropcube.reading.kernels import Keys
 
-_CHUNK = 256
+_CHUNK = 128
 
 
 @compiled
@@ -17,38 +17,45 @@ def medoid(stack: Keys, units: NDArray[np.float64]) -> tuple[Keys, Keys]:
     """
     bands, passes, pixels = stack.shape
     keys, counts = np.zeros((bands, pixels), np.uint16), np.zeros(pixels, np.uint16)
-    whole, totals = np.empty((passes, _CHUNK)), np.empty((passes, _CHUNK))
-    squares = np.empty(_CHUNK)
+    values, squares = np.zeros((passes, bands, _CHUNK)), np.empty(_CHUNK)
+    whole, totals = np.empty((passes, _CHUNK), np.bool_), np.empty((passes, _CHUNK))
     for start in range(0, pixels, _CHUNK):
         size = min(_CHUNK, pixels - start)
-        whole[:], totals[:] = 1.0, 0.0
+        held = 0  # passes with a whole pixel in the chunk: under cloud, few
         for row in range(passes):
+            has, total = whole[held], totals[held]
+            for at in range(_CHUNK):
+                has[at], total[at] = at < size, 0.0
             for band in range(bands):
-                source = stack[band, row][start:]
+                source, target = stack[band, row][start:], values[held, band]
+                prefetch(source, 2 * _CHUNK)
                 for at in range(size):
-                    whole[row, at] *= source[at] != 0
-            for other in range(row):
-                squares[:] = 0
+                    target[at] = source[at]
+                    has[at] &= source[at] != 0
+            seen = False
+            for at in range(_CHUNK):
+                seen |= has[at]
+            if not seen:
+                continue
+            for other in range(held):
+                for at in range(_CHUNK):
+                    squares[at] = 0
                 for band in range(bands):
-                    first, second = stack[band, row][start:], stack[band, other][start:]
-                    gain = units[band, 0]
-                    for at in range(size):
-                        squares[at] += (
-                            (np.float64(first[at]) - np.float64(second[at])) * gain
-                        ) ** 2
-                for at in range(size):
-                    squares[at] = np.sqrt(squares[at]) * whole[row, at] * whole[other, at]
-                for at in range(size):
-                    totals[row, at] += squares[at]
-                for at in range(size):
-                    totals[other, at] += squares[at]
+                    first, second, gain = values[held, band], values[other, band], units[band, 0]
+                    for at in range(_CHUNK):
+                        squares[at] += ((first[at] - second[at]) * gain) ** 2
+                its, its_total = whole[other], totals[other]
+                for at in range(_CHUNK):
+                    distance = np.sqrt(squares[at]) * (has[at] & its[at])
+                    total[at] += distance
+                    its_total[at] += distance
+            held += 1
         for at in range(size):
-            best = -1
-            for row in range(passes):
-                if whole[row, at]:
-                    counts[start + at] += 1
-                    if best < 0 or totals[row, at] < totals[best, at]:
-                        best = row
+            best, least = -1, np.inf
+            for slot in range(held):
+                counts[start + at] += whole[slot, at]
+                if whole[slot, at] & (totals[slot, at] < least):
+                    best, least = slot, totals[slot, at]
             for band in range(bands if best >= 0 else 0):
-                keys[band, start + at] = stack[band, best, start + at]
+                keys[band, start + at] = values[best, band, at]
     return keys, counts

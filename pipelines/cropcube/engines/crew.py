@@ -162,6 +162,7 @@ def _start(train: Callable[[], None], shape: Shape) -> Any:
 
     # In the driver, Ray Train would answer Ctrl-C by exiting with status 0, and fail in a client.
     def fit() -> None:
+        import os
         import tempfile
 
         from ray.train import RunConfig, ScalingConfig
@@ -173,15 +174,23 @@ def _start(train: Callable[[], None], shape: Shape) -> Any:
 
         class Config(TorchConfig):
             @property
-            def backend_cls(self) -> Any:
+            def backend_cls(self) -> type:
                 return OwnGroup
 
+        class Own(TorchTrainer):
+            # That cleaner is a detached actor which needs Ray's API server, and outlives a killed
+            # run for ever without one. The end of the driver's job frees the same resources.
+            def _create_default_callbacks(self) -> list[object]:
+                found = super()._create_default_callbacks()  # type: ignore[misc]
+                return [each for each in found if "Cleaner" not in type(each).__name__]
+
+        os.environ["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # one more process, for nothing
         scaling = ScalingConfig(
             num_workers=workers, use_gpu=bool(each["GPU"]), resources_per_worker=dict(each)
         )
         with tempfile.TemporaryDirectory() as folder:  # only Ray Train's controller writes there
             run = RunConfig(name="run", storage_path=folder)
-            TorchTrainer(train, torch_config=Config(), scaling_config=scaling, run_config=run).fit()
+            Own(train, torch_config=Config(), scaling_config=scaling, run_config=run).fit()
 
     options = _beside_driver() if workers > 1 else {"num_cpus": shape.cpus, "num_gpus": shape.gpus}
     task: Any = ray.remote(max_calls=1, max_retries=0)(fit if workers > 1 else train)

@@ -32,6 +32,11 @@ _QUIET = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.limit": "1h",
+    # In the driver's process, each of Dask's timers takes the GIL from a tile.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.work-stealing-interval": "1s",
 }
 # An adaptive cluster grows while more than five seconds of work wait for each thread. The
 # scheduler holds this backlog, and hands it to whichever worker is free.

@@ -1,6 +1,8 @@
 """Our COG writer and mosaics, read back by GDAL and tifffile."""
 
 import struct
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -139,6 +141,33 @@ def test_gdal_reads_a_mosaic_as_one_map_with_overviews(tiled):
 def test_only_our_own_kind_of_mosaic_is_served(ours, other):
     parts = {Window(0, 0, 9, 9): "map.tiles/0_0.tif"}
     content = mosaic.mosaic_of(GeoBox((900, 9), CORNER, "EPSG:5070"), "class", TAGS, parts)
-    assert mosaic.parts_of(content) == ["map.tiles/0_0.tif"]
+    assert mosaic.parts_of(content) == parts
     with pytest.raises(InputError, match="cropcube wrote"):
         mosaic.parts_of(content.replace(ours, other))
+
+
+THREADS = """
+import sys, time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from cropcube.reading.datasets import open_dataset
+
+class Slow:
+    def head(self, href, count):
+        time.sleep(0.001)
+        content = Path(sys.argv[1], href.removeprefix("s3://maps/")).read_bytes()
+        return content, len(content)
+
+def total(_):
+    with open_dataset("s3://maps/map.vrt", Slow()) as dataset:
+        return int(dataset.read(1).sum())
+
+sys.setswitchinterval(1e-5)
+print(*set(ThreadPoolExecutor(6).map(total, range(60))))
+"""
+
+
+@pytest.mark.slow
+def test_threads_that_read_a_remote_mosaic_do_not_lock_each_other_out(tiled):
+    command = [sys.executable, "-c", THREADS, tiled[0].parent]
+    assert int(subprocess.check_output(command, timeout=60)) == tiled[1].sum()

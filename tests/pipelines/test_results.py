@@ -7,6 +7,8 @@ import hashlib
 import io
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -228,6 +230,43 @@ def test_tiles_show_each_pixel_in_its_place(study, api):
     for layer in ("true-colour", "clear-count"):
         assert picture(api, "黑河-2021-composite", layer, MIDDLE, NORTH, 9)[0][3].any()
     assert not picture(api, "黑河-2021-map", "confidence", 0, 10**6, 12)[0][3].any()
+
+
+def test_a_map_in_cog_tiles_answers_as_the_single_one(study, elsewhere, api, shared, location):
+    folder, output = study[0], study[0] / f"out-{location[-6:]}"
+    job = (folder / "job.toml").read_text().replace('"shared"', f'"{location}"')
+    (folder / "tiled.toml").write_text(job.replace("map = {", "map = {cog_pixels = 16384, "))
+    shutil.copytree(folder / "out", output)
+    result = cropcube.run(folder / "tiled.toml", output=output, steps=["assess", "publish"])
+    assert result.maps[1].path == output / "2021/map.vrt" and not list(output.glob("*/map.tif"))
+    assert [each.hectares for each in result.maps] == [each.hectares for each in study[1].maps]
+    assert result.rotations[0].changes == study[1].rotations[0].changes
+    assert "<th>IoU" in result.report.read_text()
+    validate(json.loads((output / "stac/maps/黑河-2021-map.json").read_text()), shared)
+
+    (hit,) = cropcube.search(location, ids="黑河-2021-map")
+    assert hit.properties["cropcube:iou_玉米"] == result.maps[1].accuracy["classes"]["玉米"]["iou"]
+    assert_array_equal(hit.open("map"), classes_in(study))
+    point, zones = TO_LONLAT(MIDDLE + 999, SOUTH + 999), folder / "zones.json"
+    assert cropcube.history(location, point) == cropcube.history(elsewhere, point)
+    assert cropcube.hectares(location, zones) == cropcube.hectares(elsewhere, zones)
+    with cropcube.serve(location, port=0) as server:
+        for layer, zoom in (("map", 15), ("map", 12), ("confidence", 13)):
+            view = ("黑河-2021-map", layer, MIDDLE, SOUTH + 2400, zoom)
+            assert_array_equal(picture(server.url, *view)[0], picture(api, *view)[0])
+        told = [f"{url.rstrip('/')}/map/history" for url in (server.url, api)]
+        ours, single = (
+            requests.get(url, {"lon": point[0], "lat": point[1]}).json() for url in told
+        )
+        assert ours == single and len(ours) == 2
+        (item,) = Client.open(server.url).search(ids=hit.id).items()
+        # In a process of its own: rasterio keeps the GIL while it opens a VRT's tiles.
+        copy = "import sys, rasterio.shutil as s; s.copy(*sys.argv[1:], driver='GTiff')"
+        source = f"/vsicurl/{item.assets['map'].href}"
+        command = [sys.executable, "-c", copy, source, output / "copy.tif"]
+        subprocess.run(command, check=True, timeout=60)
+    with rasterio.open(output / "copy.tif") as dataset:
+        assert_array_equal(dataset.read(1), classes_in(study))
 
 
 def test_a_large_composite_is_sharp_beyond_its_overview(tmp_path, archive, monkeypatch):

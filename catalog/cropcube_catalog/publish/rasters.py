@@ -18,7 +18,7 @@ from cropcube_catalog.publish.items import (
 from cropcube_catalog.scenes import Json
 
 _COG = "image/tiff; application=geotiff; profile=cloud-optimized"
-_VRT = "application/xml; application=gdal-vrt"
+_VRT = "image/vrt"  # none is registered, and STAC loaders take any image/* for a raster
 _FOLDER = "inode/directory"
 
 

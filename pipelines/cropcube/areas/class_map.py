@@ -1,16 +1,14 @@
 """A class raster to be measured."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
-from rasterio import DatasetReader
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.engines.results import StartPool, in_order
@@ -18,7 +16,9 @@ from cropcube.errors import InputError
 from cropcube.reading.datasets import open_dataset
 from cropcube.space import grid as grids
 from cropcube.space.windows import Window
+from cropcube.store import mosaic
 from cropcube.store.cog import MapTags
+from cropcube_catalog.access import Access
 from cropcube_catalog.paths import AnyPath
 
 _BLOCK = 512
@@ -39,6 +39,8 @@ class ClassMap:
     grid: GeoBox
     tags: MapTags
     is_coded: bool = False
+    href: str | None = None  # with `access`, for a map that is read through its catalog
+    access: Access | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -53,12 +55,15 @@ class ClassMap:
         """In pixels."""
         return grids.apply(~self.grid.affine, self.tags.trained_on)
 
-    def open(self) -> AbstractContextManager[DatasetReader]:
-        return open_dataset(str(self.path))
+    @cached_property
+    def files(self) -> dict[Window, str]:
+        """The raster, or the tiles of a mosaic: opened directly, they are read side by side."""
+        href = self.href or str(self.path)
+        return mosaic.files_of(href, self.access) or {self.whole: href}
 
     def tiles(self, window: Window) -> Iterator[Window]:
         """Cut a window, which may reach past the file, so that each block is decoded once."""
-        with self.open() as dataset:
+        with open_dataset(next(iter(self.files.values())), self.access) as dataset:
             is_striped = dataset.block_shapes[0][1] >= dataset.width > _TILE
         width = max(self.grid.width, _TILE) if is_striped else _TILE
         height = max(1, _TILE**2 // width)
@@ -70,26 +75,31 @@ class ClassMap:
     def read(self, window: Window) -> NDArray[np.uint8]:
         """Class numbers, with 0 where nothing is mapped and past the file's edges."""
         classes = np.zeros(window.shape, np.uint8)
-        if part := window.overlap(self.whole):
-            with self.open() as dataset:
-                values = dataset.read(1, window=part.slices)
-                classes[part.within(window)] = self._classes(values, dataset.nodata)
+        for place, href in self.files.items():
+            if part := window.overlap(place):
+                with open_dataset(href, self.access) as dataset:
+                    values = dataset.read(1, window=part.within(place))
+                    classes[part.within(window)] = self._classes(values, dataset.nodata)
         return classes
 
     def at(
         self, rows: NDArray[Any], cols: NDArray[Any], start_pool: StartPool
     ) -> NDArray[np.uint8]:
         """As `read`, at single pixels. Only the blocks under them are read."""
-        classes, found = np.zeros(len(rows), np.uint8), np.flatnonzero(self.holds(rows, cols))
-        groups = [found[group] for group in self._squares(rows[found], cols[found], _TILE)]
-        tasks = [partial(self._at, rows[group], cols[group]) for group in groups]
+        classes, groups, tasks = np.zeros(len(rows), np.uint8), [], []
+        for place, href in self.files.items():
+            y, x, (height, width) = rows - place.top, cols - place.left, place.shape
+            found = np.flatnonzero((y >= 0) & (y < height) & (x >= 0) & (x < width))
+            for group in self._squares(y[found], x[found], _TILE):
+                groups.append(group := found[group])
+                tasks.append(partial(self._at, href, y[group], x[group]))
         for group, values in zip(groups, in_order(tasks, start_pool, "look up"), strict=True):
             classes[group] = values
         return classes
 
-    def _at(self, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.uint8]:
+    def _at(self, href: str, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.uint8]:
         classes = np.zeros(len(rows), np.uint8)
-        with self.open() as dataset:
+        with open_dataset(href, self.access) as dataset:
             for group in self._squares(rows, cols, _BLOCK):
                 y, x = rows[group], cols[group]
                 window = Window(int(y.min()), int(x.min()), int(y.max()) + 1, int(x.max()) + 1)
@@ -99,9 +109,6 @@ class ClassMap:
 
     def _squares(self, rows: NDArray[Any], cols: NDArray[Any], side: int) -> list[NDArray[np.intp]]:
         return groups_of(rows // side * self.grid.width + cols // side)
-
-    def holds(self, rows: NDArray[Any], cols: NDArray[Any]) -> NDArray[np.bool_]:
-        return (rows >= 0) & (rows < self.grid.height) & (cols >= 0) & (cols < self.grid.width)
 
     def place(self, lonlat: NDArray[np.float64]) -> NDArray[np.float64]:
         """(n, 2) columns and rows of (n, 2) longitudes and latitudes."""

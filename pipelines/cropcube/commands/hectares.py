@@ -1,13 +1,10 @@
 """`cropcube hectares`: the area of each class inside a polygon, in every map that covers it."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import shapely
-from rasterio import DatasetReader
 
 from cropcube.areas import figures, zones
 from cropcube.areas.class_map import ClassMap
@@ -28,16 +25,6 @@ from cropcube_catalog.index.query import Names
 from cropcube_catalog.index.times import When
 from cropcube_catalog.paths import path_of
 from cropcube_models.classes import ClassScheme, MapClass
-
-
-@dataclass(frozen=True, kw_only=True)
-class _PublishedMap(ClassMap):
-    """Read through its catalog, which may be in object storage."""
-
-    found: FoundMap
-
-    def open(self) -> AbstractContextManager[DatasetReader]:
-        return open_dataset(self.found.href, self.found.access)
 
 
 @as_input_error()
@@ -84,7 +71,9 @@ def _counted(found: FoundMap, boundary: Boundary) -> Iterator[ClassArea]:
     tags = MapTags(
         ClassScheme(found.id, classes, () if 0 in found.classes else (0,)), shapely.Polygon()
     )
-    map = _PublishedMap(path_of(found.href), grid, tags, is_coded=True, found=found)
+    map = ClassMap(
+        path_of(found.href), grid, tags, is_coded=True, href=found.href, access=found.access
+    )
     area = zones.laid(boundary, map)
     if problem := zones.overlap_in(area):
         raise InputError(f"{problem}; mend them, or leave out the zone field")

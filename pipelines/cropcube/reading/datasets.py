@@ -1,9 +1,10 @@
 """Opening any raster with GDAL. Remote bytes still come through the catalog's Access."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ _CACHE_BYTES = 2**27  # GDAL's default is 5% of the machine's memory in every pr
 _REMOTE = "remote/"
 _RASTERS = (".tif", ".tiff", ".img", ".vrt", ".jp2")
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
+_vrt_lock, _has_remote_vrt = threading.RLock(), threading.Event()
 
 Folder = TypeVar("Folder", bound=AnyPath)
 
@@ -151,6 +153,7 @@ def open_dataset(
     threads = {"VRT_NUM_THREADS": 1} if remote else {}
     try:
         with (
+            _turn(name, is_remote=remote is not None),
             rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, **threads),
             rasterio.open(name, opener=remote and remote.open) as dataset,
         ):
@@ -162,6 +165,19 @@ def open_dataset(
         raise InputError(f"{unsigned(href)} is corrupt or not a raster ({cause})") from None
     if remote:  # GDAL goes on without tags that it could not read
         remote.raise_failure()
+
+
+def _turn(name: str, *, is_remote: bool) -> AbstractContextManager[object]:
+    """Once a process has opened a remote VRT, it opens VRTs one at a time.
+
+    GDAL calls back into Python while it holds the one lock of all VRTs' sources, and another
+    thread may wait for that lock while it holds Python's.
+    """
+    if not name.lower().endswith(".vrt"):
+        return nullcontext()
+    if is_remote:
+        _has_remote_vrt.set()
+    return _vrt_lock if _has_remote_vrt.is_set() else nullcontext()
 
 
 def parts_of(dataset: rasterio.DatasetReader, href: str) -> list[str]:

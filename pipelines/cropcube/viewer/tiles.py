@@ -75,7 +75,7 @@ def check_tiff(href: str, access: Access) -> None:
         _check_remote_parts(href, access.read(href), access)
     else:
         folder = Path(href).resolve().parent
-        parts = [Path(href).parent / name for name in mosaic.parts_of(access.read(href))]
+        parts = [Path(href).parent / name for name in mosaic.parts_of(access.read(href)).values()]
         if not all(part.resolve().is_relative_to(folder) for part in parts):
             raise InputError("a tile of the mosaic lies outside its folder")
         _check_tiffs([str(part) for part in parts], access)
@@ -83,7 +83,7 @@ def check_tiff(href: str, access: Access) -> None:
 
 @lru_cache(maxsize=64)  # a tile is named after its content, and each check is a request
 def _check_remote_parts(href: str, content: bytes, access: Access) -> None:
-    _check_tiffs([resolve(name, href) for name in mosaic.parts_of(content)], access)
+    _check_tiffs([resolve(name, href) for name in mosaic.parts_of(content).values()], access)
 
 
 def _check_tiffs(hrefs: list[str], access: Access) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from cropcube_models.spectra.axis import Floats
 from cropcube_models.spectra.scaling import Binned, moments
@@ -58,6 +56,9 @@ def fit_softmax(
     values: Floats, labels: Labels, settings: Sequence[Setting], _: int
 ) -> list[Scorer]:
     """Multinomial logistic regression on standardised channels, with scikit-learn's `C`."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
     mean, scale = moments(values)
     inputs = ((values - mean) / scale).astype(np.float32)
     regression = LogisticRegression(max_iter=300, warm_start=True)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from importlib import import_module
 
 import numpy as np
-from sklearn.model_selection import ParameterSampler
 
 from cropcube_models.errors import ModelError
 from cropcube_models.spectra.axis import Floats
@@ -54,6 +53,8 @@ def settings_of(method: str, channels: int, search: int = 0, seed: int = 0) -> l
     if method != "cnn":
         return settings
     if search:
+        from sklearn.model_selection import ParameterSampler
+
         settings += ParameterSampler(_CNN_SPACE, search, random_state=seed)
     return [setting for setting in settings if receptive_field(setting) <= channels]
 

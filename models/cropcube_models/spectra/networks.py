@@ -1,10 +1,12 @@
 """Training the paper's convolutional network, and a dense one. Both are small: they use the CPU."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from cropcube_models.devices import keep_freed_memory
 from cropcube_models.spectra.axis import Floats
@@ -72,7 +74,8 @@ def fit_mlp(values: Floats, labels: Labels, settings: Sequence[Setting], seed: i
             )
 
             def noisy(rows: Tensor, draws: Tensor = draws) -> Tensor:
-                return inputs[rows] + draws[torch.randint(_NOISE_DRAWS, rows.shape)]
+                drawn = torch.randint(_NOISE_DRAWS, rows.shape)
+                return inputs.index_select(0, rows).add_(draws.index_select(0, drawn))
 
             _train(network, noisy, labels, 128, _steps(len(values), 128, setting), setting)
         arrays = [part.detach().numpy().T for part in network.parameters()]
@@ -111,15 +114,26 @@ def _train(
 ) -> None:
     keep_freed_memory()
     targets = torch.tensor(labels)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, setting["rate"], total_steps=steps, cycle_momentum=False
-    )
+    # The optimiser's class would import torch's compiler, which takes as long as a whole fit.
+    weights: list[Tensor] = list(network.parameters())
+    means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
+    counts = [torch.zeros(()) for _ in weights]
     epochs = [torch.randperm(len(labels)) for _ in range(1 + steps * batch // len(labels))]
-    for rows in torch.cat(epochs).split(batch)[:steps]:
-        optimiser.zero_grad()
-        scores = network(inputs(rows))
-        smoothing = setting.get("smoothing", 0.0)
-        nn.functional.cross_entropy(scores, targets[rows], label_smoothing=smoothing).backward()
-        optimiser.step()
-        schedule.step()
+    rates = setting["rate"] * _one_cycle(steps)
+    for rows, rate in zip(torch.cat(epochs).split(batch), rates.tolist(), strict=False):
+        scores, smoothing = network(inputs(rows)), setting.get("smoothing", 0.0)
+        loss = nn.functional.cross_entropy(scores, targets[rows], label_smoothing=smoothing)
+        network.zero_grad()
+        loss.backward()
+        gradients = [cast(Tensor, each.grad) for each in weights]
+        adamw(
+            weights, gradients, means, squares, [], counts, fused=True, lr=rate, beta1=0.9,
+            beta2=0.999, eps=1e-8, weight_decay=0.05, amsgrad=False, maximize=False,
+        )  # fmt: skip
+
+
+def _one_cycle(steps: int) -> Floats:
+    """Shares of the top rate, as torch's OneCycleLR gives them: a cosine up, and one down."""
+    phase = np.interp(np.arange(steps), [0, 0.3 * steps - 1, steps - 1], [-1, 0, 1])
+    floor = np.where(phase < 0, 1 / 25, 1 / 25e4)
+    return np.asarray(floor + (1 - floor) * (np.cos(np.pi * phase) + 1) / 2)

@@ -1,5 +1,6 @@
 """Ridge, trees and support vectors on anomalies, for the departure from level and trend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,15 +29,17 @@ _TREE_ROWS = 1500  # drawn for each tree, which bounds its time and size
 
 
 @dataclass(frozen=True)
-class _Problem:
+class Problem:
+    """What the three models share, which is a good part of their work."""
+
     state: State
     seasons: Seasons
     described: Description
     departures: Array
 
 
-def fit_ridge(panel: Panel, settings: Settings) -> State:
-    return _anchor(panel, settings).state
+def fit_ridge(problem: Problem, _: Settings) -> State:
+    return problem.state
 
 
 def predict_ridge(state: State, seasons: Seasons) -> Prediction:
@@ -44,10 +47,9 @@ def predict_ridge(state: State, seasons: Seasons) -> Prediction:
     return restored(state["target_scale"], _expected(state, seasons) + x @ state["slopes"])
 
 
-def fit_svr(panel: Panel, settings: Settings) -> State:
+def fit_svr(problem: Problem, settings: Settings) -> State:
     from sklearn.svm import SVR
 
-    problem = _anchor(panel, settings)
     rows = np.random.default_rng(settings.seed).permutation(len(problem.seasons))[:_SVR_ROWS]
     x, y = _points(problem.described)[rows], problem.departures[rows]
     model = SVR(gamma=_SVR_GAMMA, epsilon=0.2).fit(x, y)
@@ -65,10 +67,9 @@ def predict_svr(state: State, seasons: Seasons) -> Prediction:
     return restored(state["target_scale"], _expected(state, seasons) + departure)
 
 
-def fit_trees(panel: Panel, settings: Settings) -> State:
+def fit_trees(problem: Problem, settings: Settings) -> State:
     from sklearn.ensemble import ExtraTreesRegressor
 
-    problem = _anchor(panel, settings)
     x = _columns(problem.state, problem.seasons, problem.described)
     many = len(x) > _TREE_ROWS
     forest = ExtraTreesRegressor(
@@ -106,7 +107,7 @@ def predict_trees(state: State, seasons: Seasons) -> Prediction:
     return restored(state["target_scale"], _expected(state, seasons) + departure)
 
 
-def _anchor(panel: Panel, settings: Settings) -> _Problem:
+def anchor(panel: Panel, settings: Settings) -> Problem:
     panel = panel.recent(YEARS)
     state = fit_anomalies(panel)
     state["target_scale"] = fit_scale(panel.target, logarithm=settings.production)
@@ -115,26 +116,31 @@ def _anchor(panel: Panel, settings: Settings) -> _Problem:
     described = describe(state, seasons)
     x = np.concatenate(described.groups, axis=1)
     # The trend shows more clearly once the seasons are accounted for, and the other way round.
-    explained = np.zeros(target.shape)
+    explained, ridge = np.zeros(target.shape), _ridge(x, seasons.year)
     for _ in range(_ROUNDS):
         state["trend"] = np.array(_trend(target - explained, panel.years))
         levels = mean_known(target - explained - state["trend"] * panel.years, 1, np.nan)
         state["level"] = np.array(np.nanmean(levels))
         state["levels"] = np.nan_to_num(levels - state["level"])
         departures = target[labelled] - _expected(state, seasons)
-        state["slopes"] = _ridge(x, departures, seasons.year)
+        state["slopes"] = ridge(departures)
         explained[labelled] = x @ state["slopes"]
-    return _Problem(state, seasons, described, departures)
+    return Problem(state, seasons, described, departures)
 
 
-def _ridge(x: Array, y: Array, years: Array) -> Array:
-    """Slopes under the penalty that best predicts each training year from the others."""
-    gram, moment = x.T @ x, x.T @ y
-    losses = np.zeros(len(_PENALTIES))
-    for held in (years == year for year in np.unique(years)):
-        slopes = _ridges(gram - x[held].T @ x[held], moment - x[held].T @ y[held])
-        losses += ((x[held] @ slopes - y[held, None]) ** 2).sum(axis=0)
-    return _ridges(gram, moment)[:, losses.argmin()]
+def _ridge(x: Array, years: Array) -> Callable[[Array], Array]:
+    """From targets to slopes, under the penalty that best predicts each year from the others."""
+    gram, folds = x.T @ x, [years == year for year in np.unique(years)]
+    whole, *parts = map(np.linalg.eigh, [gram, *(gram - x[held].T @ x[held] for held in folds)])
+
+    def slopes(y: Array) -> Array:
+        moment, losses = x.T @ y, np.zeros(len(_PENALTIES))
+        for held, part in zip(folds, parts, strict=True):
+            found = _ridges(*part, moment - x[held].T @ y[held])
+            losses += ((x[held] @ found - y[held, None]) ** 2).sum(axis=0)
+        return _ridges(*whole, moment)[:, losses.argmin()]
+
+    return slopes
 
 
 def _trend(target: Array, years: Array) -> float:
@@ -156,8 +162,7 @@ def _expected(state: State, seasons: Seasons) -> Array:
     return expected
 
 
-def _ridges(gram: Array, moment: Array) -> Array:
-    values, vectors = np.linalg.eigh(gram)
+def _ridges(values: Array, vectors: Array, moment: Array) -> Array:
     slopes: Array = vectors @ ((vectors.T @ moment)[:, None] / (values[:, None] + _PENALTIES))
     return slopes
 

@@ -1,10 +1,13 @@
 """Every yield model by name, each fitted only on the years before the one that it forecasts."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cropcube_models.errors import ModelError
 from cropcube_models.yields import anchored, blend, departure, naive, regressions
@@ -19,12 +22,15 @@ from cropcube_models.yields.panel import (
     of_zones,
 )
 
+_T = TypeVar("_T")
+
 DEFAULT = "blend"
 NAIVE = ("last-year", "zone-mean", "zone-trend")
 BASELINES = ("lasso", "ridge", "svr", "dnn", "lstm")
 ABLATION = ("cnn", "cnn-s", "cnn-s-gpr")
 NEURAL = ("dnn", "lstm", *ABLATION)
 NAMES = tuple(dict.fromkeys((DEFAULT, *NAIVE, *blend.MEMBERS, *BASELINES, *ABLATION)))
+_ANCHORED = ("anomaly-ridge", "anomaly-trees", "anomaly-svr")
 GROUPS = {"all": NAMES, "naive": NAIVE, "paper": BASELINES + ABLATION, "ablation": ABLATION}
 
 
@@ -39,7 +45,7 @@ class Forecast:
 
 @dataclass(frozen=True)
 class _Method:
-    fit: Callable[[Panel, Settings], State]
+    fit: Callable[[Any, Settings], State]  # on a panel, or on its anchored problem
     predict: Callable[[State, Seasons], Prediction]
 
 
@@ -112,6 +118,7 @@ class Study:
         self.panel, self.settings = panel, settings
         self._hindcasts: dict[tuple[str, int], Prediction] = {}
         self._latest: dict[str, tuple[int, State]] = {}
+        self._problem = lru_cache(1)(lambda year: anchored.anchor(panel.before(year), settings))
 
     def fit(self, name: str, year: int) -> State:
         """The model as it could have been fitted at the start of `year`. Raises ModelError."""
@@ -134,8 +141,21 @@ class Study:
 
     def _fitted(self, name: str, year: int) -> State:
         if name not in self._latest or self._latest[name][0] != year:
-            self._latest[name] = year, _method(name).fit(self.panel.before(year), self.settings)
+            data = self._problem(year) if name in _ANCHORED else self.panel.before(year)
+            self._latest[name] = year, _method(name).fit(data, self.settings)
         return self._latest[name][1]
+
+    def _members(self, work: Callable[[str, int], _T], year: int) -> list[_T]:
+        """`work` for each member of the blend: the anchored ones in one thread, the rest here."""
+
+        def some(are_anchored: bool) -> dict[str, _T]:
+            return {n: work(n, year) for n in blend.MEMBERS if (n in _ANCHORED) == are_anchored}
+
+        # The matrices are too small for BLAS to gain by threads of its own.
+        with threadpool_limits(1), ThreadPoolExecutor(1) as thread:
+            beside = thread.submit(some, True)
+            found = some(False) | beside.result()
+        return [found[name] for name in blend.MEMBERS]
 
     def _hindcast(self, name: str, year: int) -> Prediction:
         if (name, year) not in self._hindcasts:
@@ -153,7 +173,7 @@ class Study:
         trials, errors = [], {}
         for earlier in self._validation_years(year, DEFAULT):
             seasons, observed = self.panel.examples([earlier])
-            members = [self._hindcast(name, earlier) for name in blend.MEMBERS]
+            members = self._members(self._hindcast, earlier)
             known = self.panel.before(earlier).has_history[seasons.zone]
             trials.append((earlier, members, known, observed))
             if known.any():
@@ -171,8 +191,8 @@ class Study:
             "known": self.panel.before(year).has_history,
             "errors": np.concatenate(scores),
         }
-        for name in blend.MEMBERS:
-            state |= {f"{name}/{key}": value for key, value in self._fitted(name, year).items()}
+        for name, fitted in zip(blend.MEMBERS, self._members(self._fitted, year), strict=True):
+            state |= {f"{name}/{key}": value for key, value in fitted.items()}
         return state
 
 

@@ -81,7 +81,7 @@ class Feed:
     def _look_up(self, pixels: Pixels, series: Tensor, has_data: Tensor) -> None:
         from cropcube_models.inference.lookup import looker
 
-        look_up = looker(self._features, pixels)
+        look_up = looker(self._features, pixels, self._dtype)
         with ThreadPoolExecutor(torch.get_num_threads(), "features") as pool:
             strips = cut(slice(0, len(series)), _LOOKUP_ROWS, 1)
             list(pool.map(lambda strip: look_up(strip, series[strip], has_data[strip]), strips))
@@ -94,4 +94,5 @@ class Feed:
 
     def _series(self, features: Tensor) -> Tensor:
         """A view of (channel, y, x)."""
-        return features.unflatten(0, (len(self._features.inputs.periods), -1)).permute(2, 0, 3, 1)
+        by_period = torch.unflatten(features, 0, (len(self._features.inputs.periods), -1))
+        return by_period.permute(2, 0, 3, 1)

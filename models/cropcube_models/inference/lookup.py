@@ -5,7 +5,7 @@ is its own formulas, compiled. So the two agree bit for bit.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numba
@@ -37,12 +37,15 @@ def _clip(x: Any, min: Any, max: Any = np.inf) -> Any:
     return clip
 
 
-def looker(features: Features, pixels: Pixels) -> Callable[[slice, Tensor, Tensor], None]:
+def looker(
+    features: Features, pixels: Pixels, dtype: torch.dtype
+) -> Callable[[slice, Tensor, Tensor], None]:
     """What fills, for some rows, (y, period, x, channel) features and a plane of 1 for data.
 
     Several threads may call it.
     """
     tables = _tables(features, pixels.values.dtype, tuple(pixels.scale), tuple(pixels.offset))
+    fill = _compiled(dtype.itemsize)
     red, nir = features.inputs.red_nir or (0, 0)
 
     def look_up(rows: slice, out: Tensor, has_data: Tensor) -> None:
@@ -50,7 +53,7 @@ def looker(features: Features, pixels: Pixels) -> Callable[[slice, Tensor, Tenso
         valid = held.valid()
         valid.any(axis=0, out=has_data.numpy().view(bool))
         bits = out.view(torch.uint16 if out.itemsize == 2 else torch.uint32).numpy()
-        _fill(held.values.view(np.uint16), valid, *tables, red, nir, bits)
+        fill(held.values.view(np.uint16), valid, *tables, red, nir, bits)
 
     return look_up
 
@@ -85,8 +88,16 @@ def _store(line: Any, weights: Any, out: Any) -> None:
         out[x] = bits[x]
 
 
+@cache
+def _compiled(itemsize: int) -> Any:
+    """For arrays of any strides, so that it is compiled once and kept on disk."""
+    codes = numba.types.Array(numba.uint16, 4, "A", readonly=True)
+    table, bits = numba.float32[:, ::1], numba.uint16 if itemsize == 2 else numba.uint32
+    types = codes, numba.boolean[:, :, ::1], table, table, numba.intp, numba.intp, bits[:, :, :, :]
+    return numba.njit(types, nogil=True, cache=True, error_model="numpy")(_fill)
+
+
 # Each inner loop does one thing along a row, so that the arithmetic is vectorised.
-@numba.njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _fill(codes: Any, valid: Any, planes: Any, logs: Any, red: int, nir: int, out: Any) -> None:
     periods, bands, rows, columns = codes.shape
     is_canopy = out.shape[3] > bands + 1

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 import cropcube
+from cropcube.cli.imports import import_alone
 from cropcube.cli.options import CLASSES, Encoding, Json, emit
 from cropcube_models.networks import ARCHITECTURES
 
@@ -75,7 +76,7 @@ def train(
 
 @app.command()
 def predict(
-    model: Annotated[Path, Argument(help="A model folder.")],
+    model: Annotated[str, Argument(help="A model folder, on a disk or in a bucket.")],
     image: Annotated[Path, Argument(metavar="INPUT", help="A raster, a folder, or a table.")],
     output: Annotated[Path, Argument(help="The class GeoTIFF, folder or table to write.")],
     confidence: Annotated[Path | None, Option(help="Write the confidence here too.")] = None,
@@ -123,6 +124,7 @@ def polygons(
     as_json: Json = False,
 ) -> None:
     """Outline a map's fields as polygons with hectares."""
+    import_alone("pyogrio")
     result = cropcube.polygons(
         map, out, only=only or (), min_hectares=min_hectares, simplify=simplify, classes=classes,
         overwrite=overwrite,

@@ -1,12 +1,12 @@
 """`cropcube predict`: classes for a user's own raster, or for a table of samples."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from cropcube.commands.options import Periods, dated, path_list
 from cropcube.engines.mapper import local_pool
-from cropcube.engines.ray import ray_pool
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.learning.probing import check_depth, check_scale, probe
@@ -18,14 +18,13 @@ from cropcube.reading.images import RasterImage
 from cropcube.results.models import FolderResult, PredictResult, TableResult
 from cropcube.space.area import Area
 from cropcube.space.grid import apply, shape_of
-from cropcube.steps.mapping import Model, plan_map, survey
-from cropcube.steps.masking import Mask
+from cropcube.steps.mapping import WINDOW_VALUES, Model, plan_map, survey
 from cropcube.steps.tiled import fill
 from cropcube.store.cog import MapTags, read_map_header, write_cog
-from cropcube_catalog.paths import scratch
-from cropcube_models.inputs import match_inputs
+from cropcube_catalog.paths import is_bucket, path_of, scratch
+from cropcube_models.inputs import Inputs, match_inputs
 
-_TILE = 1024
+_TILE, _TILE_STEP = 1920, 128
 _TIFF = (".tif", ".tiff")
 
 
@@ -51,16 +50,17 @@ def predict(
     """Write the classes of `image` as a COG, and the confidence as another if it is asked for.
 
     It runs in this process, or on Ray at the address `ray` ("local" starts one here, with an actor
-    for each GPU). An earlier map is replaced; any other file only with `overwrite`.
+    for each GPU), whose workers must see the same files. `model` may be in a bucket.
+    An earlier map is replaced; any other file only with `overwrite`.
     A table of samples gives the same table with a `predicted` column. `align` is "shift" or
     "stretch" to move the imagery's season to the model's. A folder of images gives a folder of
     maps. Outside `mask` (polygons, or a raster's classes or codes `mask_keep`) a map is "other".
     """
-    folder, source, target = path_list([model, image, output])
+    source, target = path_list([image, output])
     targets = {"class": target} | ({"confidence": path_list(confidence)[0]} if confidence else {})
     read = path_list([source, mask or source])
     _check_distinct(read, list(targets.values()))
-    loaded = Model.load(folder)
+    loaded = Model.load(path_of(str(model)) if is_bucket(str(model)) else path_list(model)[0])
     if is_table(source):
         from cropcube.commands.predict_samples import check_table_target, predict_table
         from cropcube.reading.samples import read_samples
@@ -80,7 +80,7 @@ def predict(
     if keep and not mask:
         raise InputError("--mask-keep needs a --mask")
     stored: dict[str, Any] = {"periods": dated(periods), "scale": scale, "offset": offset}
-    outputs, results, tags = [], [], []
+    outputs, results, tags, side = [], [], [], _tile_side(spec.inputs)
     with scratch(target) as work:
         for number, (path, paths) in enumerate(jobs.items()):
             (own := work / str(number)).mkdir()
@@ -88,7 +88,11 @@ def predict(
             with as_input_error(f"{path}: "):
                 order = match_inputs(spec.inputs, raster.inputs)
             grid, identity, area = raster.grid, raster.identity, Area.of_grid(raster.grid)
-            limit = Mask.open(path_list(mask)[0], keep, grid) if mask else None
+            limit = None
+            if mask:
+                from cropcube.steps.masking import Mask
+
+                limit = Mask.open(path_list(mask)[0], keep, grid)
             raster = raster.retiled(own / "image.tif", probed=True)
             with as_input_error(f"{path}: "):
                 series = probe(raster.select(order))
@@ -98,19 +102,33 @@ def predict(
             if moved:
                 moved.measure(raster.select(order), area, spec, thread_pool)
             tiles = plan_map(
-                own / "map.zarr", area, raster, loaded, precision, _TILE, lambda _: 0, moved, limit
+                own / "map.zarr", area, raster, loaded, precision, side, lambda _: 0, moved, limit
             )
             made = paths["class"], paths.get("confidence"), shape_of(grid), spec.classes.names
             outputs.append(tiles)
             results.append(PredictResult(*made, survey(tiles, series, area, spec, thread_pool)))
             seen = trained_on(spec, grid, year, identity)
             tags.append(MapTags(spec.classes, apply(grid.affine, seen)))
-        address = None if ray == "local" else ray
-        fill(outputs, (lambda: ray_pool(address, None)) if ray else local_pool, "map")
+        if ray:
+            from cropcube.commands.predict_ray import fill_on_ray
+
+            fill_on_ray(outputs, ray, [work, *read, loaded.folder])
+        else:
+            fill(outputs, local_pool, "map")
         for tiles, paths, own_tags in zip(outputs, jobs.values(), tags, strict=True):
             for variable, path in paths.items():
                 write_cog(tiles.store, variable, tiles.fingerprints, path, own_tags)
     return FolderResult(target, results) if source.is_dir() else results[0]
+
+
+def _tile_side(inputs: Inputs) -> int:
+    """As large as is read at once, and out of step with a TIFF's blocks.
+
+    A tile that ends on a block's edge decodes a further row of blocks on every side for its halo.
+    """
+    most = math.isqrt(WINDOW_VALUES // (len(inputs.bands) * len(inputs.periods)))
+    odd = (most // _TILE_STEP - 1) | 1
+    return min(max(odd, 1) * _TILE_STEP, _TILE)
 
 
 def _in_folder(source: Path, folders: dict[str, Path]) -> dict[Path, dict[str, Path]]:

@@ -10,6 +10,7 @@ from cropcube.learning.probing import check_scale
 from cropcube.reading.samples import Samples
 from cropcube.results.models import TableResult
 from cropcube.steps.mapping import Model
+from cropcube.store.models import model_at
 from cropcube.tables import TEXT
 from cropcube.tables.read import read_table
 from cropcube.tables.write import check_suffix, write_table
@@ -47,7 +48,7 @@ def predict_table(model: Model, samples: Samples, target: Path, align: str) -> T
         warnings = [] if found else [seasons.NO_SEASON]
     if spec.domain:
         warnings += spec.domain.departures(probed, spec.inputs, aligned=positions is not None)
-    result = predict_samples(model.folder, series, positions)
+    result = predict_samples(model_at(model.folder), series, positions)
     names = np.array([None, *spec.classes.names], object)
     frame = table.frame if target.suffix.lower() in TEXT else table.typed()
     write_table(

@@ -1,6 +1,7 @@
 """Whether imagery is like what a model learnt, judged from small squares scattered over it."""
 
 from collections.abc import Collection
+from dataclasses import astuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from cropcube.space.windows import Window
 from cropcube_models.spec import Normalisation
 
 _TILE, _PROBE, _PROBES, _EVERY = 1024, 64, 64, 5
+_BLOCK = 512  # squares that may share a file's block are read together, to decode it once
 
 
 def probe(image: Image, region: BaseGeometry | None = None) -> NDArray[np.float32]:
@@ -29,9 +31,18 @@ def probe(image: Image, region: BaseGeometry | None = None) -> NDArray[np.float3
             continue
         inside = mask_of(piece, tile)
         squares = [each for each in tile.tiles(_PROBE, shape) if inside[each.within(tile)].any()]
-        for number in rng.permutation(len(squares))[:count]:
-            rows, columns = np.nonzero(inside[squares[number].within(tile)])
-            found.append(image.read(squares[number]).series(rows[::_EVERY], columns[::_EVERY]))
+        drawn = [squares[number] for number in rng.permutation(len(squares))[:count]]
+        series = {}
+        for block in tile.tiles(_BLOCK, shape):
+            if near := [square for square in drawn if square.overlap(block)]:
+                tops, lefts, bottoms, rights = zip(*map(astuple, near), strict=True)
+                around = Window(min(tops), min(lefts), max(bottoms), max(rights))
+                pixels = image.read(around)
+                for square in near:
+                    rows, columns = np.nonzero(inside[square.within(tile)])
+                    held = pixels.crop(square.within(around))
+                    series[square] = held.series(rows[::_EVERY], columns[::_EVERY])
+        found += [series[square] for square in drawn]
     nothing = np.empty((0, len(image.inputs.periods), len(image.inputs.bands)), np.float32)
     return np.concatenate([nothing, *found])
 

@@ -18,7 +18,6 @@ from cropcube.space.area import Area
 from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles, mask_of
 from cropcube.space.windows import Window
-from cropcube.steps.masking import Mask
 from cropcube.steps.tiled import TiledOutput, TileTask
 from cropcube.store.files import digest, fingerprint
 from cropcube.store.layout import Layout, Variable
@@ -31,10 +30,11 @@ from cropcube_models.pixels import Pixels
 from cropcube_models.spec import WEIGHTS_FILE, ModelSpec, read_spec
 
 if TYPE_CHECKING:
+    from cropcube.steps.masking import Mask  # it brings numba, which few maps need
     from cropcube_models.inference.engine import Predictor
 
 ALGORITHM = 1  # raise it when the same inputs would give other pixels
-_WINDOW_VALUES = 96 * 2**20  # pixels times channels read at once: 200 MB of 16-bit values
+WINDOW_VALUES = 96 * 2**20  # pixels times channels read at once: 200 MB of 16-bit values
 _LEAST_SIDE = 32  # pixels; below it, a window is mostly halo
 
 
@@ -57,7 +57,7 @@ class MapTask(TileTask):
     model: AnyPath
     precision: str
     alignment: Alignment | None
-    mask: Mask | None
+    mask: "Mask | None"
 
     def __call__(self, mapper: Mapper) -> None:
         if isinstance(self.model, Path) and not self.model.is_dir():
@@ -69,7 +69,7 @@ class MapTask(TileTask):
         spec, arrays = predictor.spec, self.store.layout.blank(self.tile.shape)
         inside = mask_of(self.piece, self.tile)
         channels = len(spec.inputs.bands) * len(spec.inputs.periods)
-        parts = self.tile.split(_WINDOW_VALUES / channels)
+        parts = self.tile.split(WINDOW_VALUES / channels)
         if spec.window:
             parts = self.tile.tiles(spec.window, shape_of(self.image.grid))
         for part in parts:
@@ -133,7 +133,7 @@ def plan_map(
     tile: int,
     identify: Callable[[Window], object],
     alignment: Alignment | None = None,
-    mask: Mask | None = None,
+    mask: "Mask | None" = None,
 ) -> TiledOutput[MapTask]:
     """`identify` gives what tells that a window of the image has changed."""
     spec, shape = model.spec, shape_of(area.grid)

@@ -1,20 +1,26 @@
-"""Inference speed against the paper's tiling and MONAI's sliding window, with the same weights.
+"""Inference speed against the paper's tiling and MONAI's sliding window, on simulated pixels.
 
-    python -m benchmarks.inference [--size 3072] [--device cuda] [--arch compact]
+    python -m benchmarks.inference [--size 3072] [--device cuda] [--arch temporal] [--quick]
 
-Every contender goes from the same 16-bit array in host memory to labels in host memory. The
-peers run the network as PyTorch defines it, in inference mode, at the batch size and memory layout
-that a trial finds fastest for them. They use the engine's own code to standardise pixels and to
-choose classes. Each peer is timed twice: in a process with the default allocator, as people run
-it, and in one with the engine's allocator settings, which shows what those settings are worth.
+It needs only torch, NumPy and safetensors, with `models/` on PYTHONPATH; it uses MONAI and numba
+if they are there. Every contender goes from a 16-bit array in host memory to labels in host
+memory, after a warm-up. `compact` and `resunet` see the paper's two periods, and their peers have
+the same weights. The default, `temporal`, sees its own seven, and also meets the paper's network
+on the paper's two. It fails if the engine's labels stray from those of a CPU in float32.
+
+The peers run in inference mode, at the batch size and memory layout that a trial finds fastest.
+Each is timed twice: in a process with the default allocator, as people run it, and in one with
+the engine's allocator settings, which shows what those settings are worth.
 """
 
 import argparse
 import multiprocessing
+import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib.util import find_spec
 from itertools import product
@@ -23,205 +29,179 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from benchmarks.peers.tiling import PATCH, Tiler
 from cropcube_models.classes import scheme_named
-from cropcube_models.devices import DTYPES, choose_device, choose_precision, keep_freed_memory
-from cropcube_models.features import Features
-from cropcube_models.inference.engine import Predictor, decide
+from cropcube_models.devices import choose_device, choose_precision, keep_freed_memory
+from cropcube_models.inference import feed
+from cropcube_models.inference.engine import Predictor
 from cropcube_models.inference.windows import split, whole, with_halo
 from cropcube_models.inputs import Inputs
-from cropcube_models.networks import ARCHITECTURES
-from cropcube_models.pixels import Pixels
-from cropcube_models.spec import read_spec
+from cropcube_models.pixels import Pixels, Window
 from cropcube_models.training.fit import train
 from cropcube_models.training.settings import TrainSettings
 from cropcube_models.training.sources import ArraySource
-from cropcube_models.weights import load_network
 
-PATCH = 256
-TILE = 1024
-INPUTS = Inputs(("blue", "green", "red", "nir", "swir1", "swir2"), (None, None), None, True)
+BANDS = "blue", "green", "red", "nir", "swir1", "swir2"
+PERIODS = {"compact": 2, "resunet": 2, "temporal": 7}
 ENGINE, PAPER, MONAI = "cropcube", "paper's tiling", "MONAI"
+LEAST_SAME = {"float32": 0.999, "bfloat16": 0.99}
 
 Labels = NDArray[np.uint8]
 
 
+@dataclass(frozen=True)
+class Contender:
+    arch: str
+    method: str
+    precision: str
+    allocator: str = "engine"
+
+
 @cache
-def scene(size: int) -> ArraySource:
-    """Square fields of three classes in two periods of six bands."""
+def scene(size: int, periods: int) -> ArraySource:
+    """Square fields of three classes, which differ far less than fields and pixels do."""
     rng = np.random.default_rng(0)
-    spectra = rng.integers(9_000, 10_000, (2, 6, 4), np.uint16)
-    fields = rng.integers(1, 4, (size // 20 + 1,) * 2, np.uint8)
-    labels = fields.repeat(20, axis=0).repeat(20, axis=1)[:size, :size]
-    values = rng.integers(0, 3_000, (2, 6, size, size), np.uint16)
+
+    def fields(low: int, high: int, dtype: type) -> NDArray[np.integer]:
+        values = rng.integers(low, high, (size // 20 + 1,) * 2, dtype)
+        return values.repeat(20, axis=0).repeat(20, axis=1)[:size, :size]
+
+    spectra = rng.integers(7_500, 8_500, (periods, 6, 4), np.uint16)
+    spectra[periods // 2 :, BANDS.index("nir")] += 10_000
+    labels = fields(1, 4, np.uint8)
+    values = rng.integers(0, 3_000, (periods, 6, size, size), np.uint16)
     values += spectra[:, :, labels]
+    values += fields(0, 5_000, np.uint16)
     return ArraySource(Pixels(values, (2.75e-5,) * 6, (-0.2,) * 6, 0), labels)
 
 
 def engine_tiles(predictor: Predictor, pixels: Pixels, tile: int) -> Labels:
-    """Tile by tile, each with its halo, as a mapping job does it."""
-    spec = predictor.spec
-    labels = np.empty(pixels.shape, np.uint8)
-    for core in split(whole(pixels.shape), tile, spec.stride):
+    """Two tiles at a time, each with its halo, as a mapping job does it."""
+    spec, labels = predictor.spec, np.empty(pixels.shape, np.uint8)
+
+    def map_tile(core: Window) -> None:
         window, inside = with_halo(core, pixels.shape, spec.halo, spec.stride)
         labels[core] = predictor.predict(pixels.crop(window), inside).classes
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(map_tile, split(whole(pixels.shape), tile, spec.stride)))
     return labels
 
 
-class Peer:
-    """The unmodified network, and two usual ways of sliding it over an image."""
-
-    def __init__(self, folder: Path, device: torch.device, precision: str) -> None:
-        self.spec = read_spec(folder)
-        self.device, self.dtype = device, DTYPES[precision]
-        self.network = load_network(folder, self.spec).to(device, self.dtype)
-        self.batch, self.layout = 1, torch.contiguous_format
-
-    def tune(self, pixels: Pixels) -> None:
-        """Keep the batch size and layout with the least time a patch."""
-        patch = self.image(pixels.crop(whole((PATCH, PATCH))))
-        batches = (16, 64) if self.device.type == "cuda" else (1, 2, 4, 8)
-        trials = []
-        for layout, batch in product((torch.contiguous_format, torch.channels_last), batches):
-            self.layout = layout
-            self.network.to(memory_format=layout)
-            patches = patch.repeat(batch, 1, 1, 1)
-            seconds = min(
-                timed(lambda x=patches: self.forward(x).sum().item())[0] for _ in range(3)
-            )
-            trials.append((seconds / batch, batch, layout))
-        _, self.batch, self.layout = min(trials, key=lambda trial: trial[0])
-        self.network.to(memory_format=self.layout)
-
-    def image(self, pixels: Pixels) -> Tensor:
-        features = Features.of(self.spec).whole(pixels, self.device)
-        return features.to(self.dtype).contiguous(memory_format=self.layout)
-
-    def forward(self, patches: Tensor) -> Tensor:
-        return self.network(patches.contiguous(memory_format=self.layout))
-
-    def paper(self, pixels: Pixels) -> Labels:
-        """Patches that overlap by half, with their logits added up."""
-        image = self.image(pixels)
-        total = torch.zeros((len(self.spec.classes.names), *pixels.shape), device=self.device)
-        starts = range(0, pixels.shape[0] - PATCH + 1, PATCH // 2)
-        windows = [np.s_[..., y : y + PATCH, x : x + PATCH] for y, x in product(starts, starts)]
-        for first in range(0, len(windows), self.batch):
-            group = windows[first : first + self.batch]
-            logits = self.forward(torch.cat([image[window] for window in group]))
-            for window, part in zip(group, logits, strict=True):
-                total[window] += part
-        return decide(total)[0].cpu().numpy()
-
-    def monai(self, pixels: Pixels) -> Labels:
-        from monai.inferers import sliding_window_inference
-
-        logits = sliding_window_inference(
-            self.image(pixels), (PATCH, PATCH), self.batch, self.forward, overlap=0.25
-        )
-        return decide(logits[0].float())[0].cpu().numpy()
-
-
-def timed(work: Callable[[], object]) -> tuple[float, object]:
-    start = time.perf_counter()
-    with torch.inference_mode():
-        result = work()
-    return time.perf_counter() - start, result
-
-
 @cache
-def contender(
-    name: str, precision: str, folder: Path, device: str, size: int, tile: int
-) -> tuple[Callable[[], Labels], str]:
-    """A warmed-up contender and its settings, kept by the process that runs it."""
-    pixels = scene(size).image
-    if name == ENGINE:
-        predictor = Predictor(folder, device, precision)
-        method, settings = partial(engine_tiles, predictor, tile=tile), f"tile {tile}"
-    else:
-        peer = tuned_peer(folder, device, precision, size)
-        method = peer.paper if name == PAPER else peer.monai
-        settings = f"batch {peer.batch}, {str(peer.layout).removeprefix('torch.')}"
-    timed(partial(method, pixels.crop(whole((min(size, 4 * PATCH),) * 2))))
-    return partial(method, pixels), settings
-
-
-@cache
-def tuned_peer(folder: Path, device: str, precision: str, size: int) -> Peer:
-    peer = Peer(folder, choose_device(device), precision)
-    peer.tune(scene(size).image)
+def tuned_peer(folder: Path, device: str, precision: str) -> Tiler:
+    peer = Tiler(folder, choose_device(device), precision)
+    peer.tune(scene(PATCH, PERIODS[folder.name]).image)
     return peer
 
 
+@cache
+def warmed(
+    who: Contender, models: Path, device: str, size: int, tile: int
+) -> tuple[Callable[[], Labels], str]:
+    """A contender and its settings, kept by the process that runs it."""
+    pixels = scene(size, PERIODS[who.arch]).image
+    if who.method == ENGINE:
+        feed.LOOKUP_AFTER = 0  # as it is once a job has mapped its first 5 to 20 Mpx
+        predictor = Predictor(models / who.arch, device, who.precision)
+        method, settings = partial(engine_tiles, predictor, tile=tile), f"tile {tile}"
+    else:
+        peer = tuned_peer(models / who.arch, device, who.precision)
+        method = peer.paper if who.method == PAPER else peer.monai
+        settings = f"batch {peer.batch}, {str(peer.layout).removeprefix('torch.')}"
+    method(pixels if device != "cpu" else pixels.crop(whole((min(size, 3 * PATCH),) * 2)))
+    return partial(method, pixels), settings
+
+
 def run_once(*key: object) -> tuple[float, Labels, str]:
-    work, settings = contender(*key)
-    return *timed(work), settings
+    work, settings = warmed(*key)
+    start = time.perf_counter()
+    labels = work()
+    seconds = time.perf_counter() - start
+    torch.cuda.empty_cache()  # the contenders' processes share one GPU
+    return seconds, labels, settings
+
+
+def contenders(arch: str, native: str, quick: bool) -> list[Contender]:
+    precisions = [native] if quick else list(dict.fromkeys(("float32", native)))
+    peers = [("resunet" if arch == "temporal" else arch, PAPER, "float32")]
+    peers += [(arch, MONAI, each) for each in precisions if find_spec("monai") and not quick]
+    allocators = ("default",) if quick else ("default", "tuned")
+    ours = [Contender(arch, ENGINE, each) for each in precisions]
+    return ours + [Contender(*peer, allocator) for allocator in allocators for peer in peers]
 
 
 def process(initializer: Callable[[], None] | None = None) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer)
 
 
-def compare(folder: Path, options: argparse.Namespace) -> None:
-    """Print one network's table. Contenders take turns, so a busy moment slows them alike."""
+def compare(models: Path, archs: list[str], options: argparse.Namespace) -> bool:
+    """Print each network's table. Contenders take turns, so a busy moment slows them alike."""
     native = choose_precision("auto", choose_device(options.device))
-    precisions = list(dict.fromkeys(("float32", native)))
-    peers = [(PAPER, "float32"), *((MONAI, each) for each in precisions if find_spec("monai"))]
-    rows = [(ENGINE, each, "engine") for each in precisions]
-    rows += [(*peer, allocator) for allocator in ("default", "tuned") for peer in peers]
-
-    seconds, labels, settings = dict.fromkeys(rows, np.inf), {}, {}
-    job = folder, options.device, options.size, options.tile
+    tables = {arch: contenders(arch, native, options.quick) for arch in archs}
+    seconds = {who: np.inf for table in tables.values() for who in table}
+    labels, settings, are_right = {}, {}, True
+    job = models, options.device, options.size, options.tile
     with process() as engine, process() as default, process(keep_freed_memory) as tuned:
         processes = {"engine": engine, "default": default, "tuned": tuned}
-        for _, row in product(range(options.repeats), rows):
-            result = processes[row[2]].submit(run_once, *row[:2], *job).result()
-            elapsed, labels[row], settings[row] = result
-            seconds[row] = min(seconds[row], elapsed)
+        for _, who in product(range(options.repeats), seconds):
+            result = processes[who.allocator].submit(run_once, who, *job).result()
+            seconds[who], labels[who], settings[who] = min(seconds[who], result[0]), *result[1:]
 
-    spec = read_spec(folder)
-    print(f"\n{spec.arch}: {spec.parameters / 1e6:.2f} M weights, halo {spec.halo} px")
-    print(f"{'':16}precision allocator  seconds   Mpx/s  same labels  cropcube's lead    settings")
-    for row in rows:
-        name, precision, allocator = row
-        ours = native if name == PAPER else precision
-        lead = f"{seconds[row] / seconds[ENGINE, ours, 'engine']:.2f}x in {ours}"
-        print(
-            f"{name:16}{precision:10}{allocator:10}{seconds[row]:8.2f}"
-            f"{options.size**2 / seconds[row] / 1e6:8.2f}"
-            f"{np.mean(labels[row] == labels[rows[0]]):13.3%}  "
-            f"{'' if name == ENGINE else lead:19}{settings[row]}"
-        )
+    for arch, table in tables.items():
+        reference = Predictor(models / arch, "cpu", "float32")
+        expected = engine_tiles(reference, scene(options.size, PERIODS[arch]).image, options.tile)
+        print(f"\n{arch}: {PERIODS[arch]} periods of 6 bands, halo {reference.spec.halo} px")
+        print(f"{'':25}precision allocator  seconds   Mpx/s  same labels  cropcube's lead")
+        for who in table:
+            ours = Contender(arch, ENGINE, native if who.method == PAPER else who.precision)
+            same = np.mean(labels[who] == expected)
+            are_right &= who != ours or same >= LEAST_SAME[who.precision]
+            lead = f"{seconds[who] / seconds[ours]:.2f}x in {ours.precision}"
+            print(
+                f"{who.method + ', ' + who.arch:25}{who.precision:10}{who.allocator:10}"
+                f"{seconds[who]:8.3f}{options.size**2 / seconds[who] / 1e6:8.2f}"
+                f"{f'{same:.3%}' if who.arch == arch else '':>13}  "
+                f"{'' if who == ours else lead:20}{settings[who]}"
+            )
+    return are_right
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--size", type=int, default=3072, help="side of the image in pixels")
-    parser.add_argument("--tile", type=int, default=TILE, help="side of the engine's tiles")
-    parser.add_argument("--arch", choices=ARCHITECTURES, action="append")
+    parser.add_argument("--size", type=int, help="side of the image: 3072 px, or 6144 on a GPU")
+    parser.add_argument("--tile", type=int, help="side of a tile: 1024 px, or 2048 on a GPU")
+    parser.add_argument("--arch", choices=PERIODS, action="append")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--repeats", type=int, default=2, help="the fastest run counts")
+    parser.add_argument("--quick", action="store_true", help="only the paper's way, as it is run")
     options = parser.parse_args()
+    device = choose_device(options.device)
+    options.device, on_gpu = str(device), device.type == "cuda"
+    options.tile = options.tile or (2048 if on_gpu else 1024)
+    options.size = options.size or (6144 if on_gpu else 3072)
     if options.size < 2 * PATCH or options.size % (PATCH // 2) or options.repeats < 1:
         parser.error(f"give a size of {2 * PATCH}, {5 * PATCH // 2}, ... and 1 or more repeats")
     if options.tile < PATCH or options.tile % PATCH:
         parser.error(f"give a tile that is a multiple of {PATCH}")
 
-    device = choose_device(options.device)
-    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
     print(
-        f"{options.size} px square, 2 periods of 6 bands, {hardware}, "
+        f"{options.size} px square, {torch.cuda.get_device_name(device) if on_gpu else 'CPU'}, "
         f"{torch.get_num_threads()} threads, torch {torch.__version__}"
     )
     if not find_spec("monai"):
         print("MONAI is not installed, so it is left out.")
-    for arch in options.arch or ("compact", "resunet"):
-        with tempfile.TemporaryDirectory() as folder:
-            # A little training, so that comparing the labels means something.
-            settings = TrainSettings(arch, steps=40, device=options.device)
-            train([scene(2 * PATCH)], INPUTS, scheme_named("cdl-corn-soy"), Path(folder), settings)
-            compare(Path(folder), options)
+    archs = options.arch or list(PERIODS)
+    with tempfile.TemporaryDirectory() as folder:
+        for arch in {*archs, *(["resunet"] if "temporal" in archs else [])}:
+            # A little training, so that comparing the labels means something. It is done on the
+            # CPU, so that every device is timed with the same weights.
+            inputs = Inputs(BANDS, (None,) * PERIODS[arch], None, True)
+            learnt = [scene(2 * PATCH, PERIODS[arch])], inputs, scheme_named("cdl-corn-soy")
+            train(*learnt, Path(folder, arch), TrainSettings(arch, steps=40, device="cpu"))
+        if not compare(Path(folder), archs, options):
+            sys.exit("The engine's labels differ from those of a CPU in float32.")
 
 
 if __name__ == "__main__":

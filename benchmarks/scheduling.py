@@ -2,8 +2,10 @@
 
     python -m benchmarks.scheduling [--tiles N] [--side PIXELS] [--threads N]
 
-Both run the same tile tasks, on simulated Landsat scenes, into a store on the disk. The embedded
-cluster is in this process, so the memory shown is that of driver, scheduler and worker together.
+Both run the same tile tasks, on simulated Landsat scenes, into a store on the disk. The bare pool
+runs every tenth row of tiles before Dask's run, and another tenth after it, so that a drift in the
+machine's speed cancels. The embedded cluster is in this process, so the memory shown is that of
+driver, scheduler and worker together.
 """
 
 import argparse
@@ -11,6 +13,7 @@ import math
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -42,9 +45,8 @@ def planned(folder: Path, region: Region, catalog: Path, side: int, name: str) -
     return list(output.tasks)
 
 
-def bare(tasks: list[StackTask], threads: int) -> None:
-    with ThreadPoolExecutor(threads) as executor:
-        list(executor.map(lambda task: task(), tasks))
+def bare(tasks: list[StackTask], executor: ThreadPoolExecutor) -> None:
+    list(executor.map(lambda task: task(), tasks))
 
 
 def on_dask(tasks: list[StackTask], threads: int) -> list[int]:
@@ -64,24 +66,31 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=32)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    threads, side = options.threads, options.side
-    with tempfile.TemporaryDirectory() as name:
+    threads, side, across = options.threads, options.side, math.isqrt(options.tiles)
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(threads) as executor:
         folder = Path(name)
-        region = Region("iowa", -95.8, 42.0, side * math.isqrt(options.tiles))
+        region = Region("iowa", -95.8, 42.0, side * across)
         catalog = simulate_landsat(folder / "archive", [region], [2021], passes=2, block=64)
-        ours, theirs, warm = (planned(folder, region, catalog, side, n) for n in "abc")
-        bare(warm[:20], threads)  # compiles, and reads headers
+        ours, theirs = (planned(folder, region, catalog, side, name) for name in "ab")
+        bare(theirs[-50:], executor)  # compiles, reads headers and starts the threads
+        rows = [theirs[at : at + across] for at in range(0, len(theirs), across)]
+        before, after = ([task for row in rows[first::10] for task in row] for first in (2, 7))
 
-        seconds = []
-        for run, tasks in (bare, theirs), (on_dask, ours):
-            started, cpu = time.perf_counter(), time.process_time()
-            sizes = run(tasks, threads)
-            seconds.append(time.perf_counter() - started)
-            each = 1000 * (time.process_time() - cpu) / len(tasks)
-            print(f"{run.__name__}: {seconds[-1]:.1f} s, {each:.2f} ms of CPU a tile")
+        times = [time.perf_counter()]
+        bare(before, executor)
+        times.append(time.perf_counter())
+        sizes = on_dask(ours, threads)
+        times.append(time.perf_counter())
+        bare(after, executor)
+        times.append(time.perf_counter())
+    first, dask, last = (1000 * (end - start) for start, end in pairwise(times))
+    plain, dask = (first + last) / (len(before) + len(after)), dask / len(ours)
     print(f"{len(ours):,} tiles of {side} pixels a side, on {threads} threads")
-    print(f"lost to scheduling: {1 - seconds[0] / seconds[1]:.1%}")
-    print("MiB after each tenth:", *(round(size / 2**20) for size in sizes or ()))
+    print(
+        f"bare threads: {first / len(before):.2f} ms a tile before, {last / len(after):.2f} after"
+    )
+    print(f"Dask: {dask:.2f} ms a tile, so {1 - plain / dask:.1%} is lost to scheduling")
+    print("MiB after each tenth:", *(round(size / 2**20) for size in sizes))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import ray
-from ray.cloudpickle import dumps  # type: ignore[attr-defined]
+from ray.cloudpickle import dumps
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 

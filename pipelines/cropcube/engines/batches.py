@@ -56,6 +56,7 @@ class Batch:
     pool: str
     tasks: Sequence[Callable[..., Any]]
     arguments: Callable[[], tuple[Any, ...]] = tuple
+    seconds: float = SECONDS
 
     def __call__(self) -> Report:
         started, results = time.monotonic(), []
@@ -67,7 +68,7 @@ class Batch:
                     results.append(task(*self.arguments()))
                 except Exception as error:
                     results.append(Failure.of(error))
-                if time.monotonic() - started > 2 * SECONDS:
+                if time.monotonic() - started > 2 * self.seconds:
                     break
         return Report(results, time.monotonic() - started, _process(), *_here.unreported())
 

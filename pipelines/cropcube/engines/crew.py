@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.cloudpickle import dumps  # type: ignore[attr-defined]
+from ray.cloudpickle import dumps
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cropcube.engines.actors import Demand, Nodes, has_gpus, live_nodes

@@ -9,16 +9,16 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker, LocalCluster, Worker
+from distributed import Client, KilledWorker, LocalCluster, Worker
 from distributed.protocol.pickle import dumps
 from distributed.system import MEMORY_LIMIT
 
-from cropcube.engines.batches import Batch, abandon, entrance
+from cropcube.engines.batches import SECONDS, Batch, abandon, entrance
 from cropcube.engines.runner import Answer, Pool
 from cropcube.engines.waiting import Waiting
 from cropcube.errors import CropcubeError, InputError
@@ -42,6 +42,8 @@ _QUIET = {
 # scheduler holds this backlog, and hands it to whichever worker is free.
 _BACKLOG_A_THREAD, _MOST_BACKLOG = 32, 1024  # batches
 _LOOK_SECONDS = 1
+# An embedded scheduler's 9 ms a batch come out of the tiles' own time, and no machine can leave.
+_EMBEDDED_BATCH_SECONDS = 1.5
 
 
 @contextmanager
@@ -49,6 +51,7 @@ def dask_pool(address: str | None, threads: int | None) -> Iterator[Pool]:
     """`threads` is how many tiles an embedded cluster computes at once."""
     name, numbers, enter = uuid.uuid4().hex, count(), entrance("Dask")
     cluster, threads = None, threads or _affordable_threads()
+    seconds = SECONDS if address else _EMBEDDED_BATCH_SECONDS
     with ExitStack() as stack:
         if address is None:
             stack.enter_context(dask.config.set(_QUIET))
@@ -58,18 +61,20 @@ def dask_pool(address: str | None, threads: int | None) -> Iterator[Pool]:
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
         stack.enter_context(client)  # when it leaves, the scheduler drops its tasks, and no more
+        loop = cast(Any, client.loop).asyncio_loop
 
-        async def outcome(future: Future) -> Any:
+        async def outcome(future: Any) -> Any:
             return await client.gather(future, asynchronous=True)
 
         def submit(tasks: Sequence[Any]) -> Answer:
             key = f"cropcube-{name}", next(numbers)
-            future = client.submit(enter, dumps(Batch(name, tasks)), key=key)
+            future = client.submit(enter, dumps(Batch(name, tasks, seconds=seconds)), key=key)
             # Dask's own executor logs a traceback for each result that is on its way at the end.
-            return asyncio.run_coroutine_threadsafe(outcome(future), client.loop.asyncio_loop)
+            return asyncio.run_coroutine_threadsafe(outcome(future), loop)
 
         try:
-            yield Pool(submit, _Size(client).slots if address else lambda _: 2 * threads, _deaths)
+            slots = _Size(client).slots if address else lambda _: 2 * threads
+            yield Pool(submit, slots, _deaths, seconds)
         except KeyboardInterrupt:
             abandon(name)
             for worker in cluster.workers.values() if cluster else ():

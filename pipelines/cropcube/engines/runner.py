@@ -22,7 +22,7 @@ DEATHS = 12  # of workers under one task, before the task is taken for their cau
 _SUSPECT = 3  # deaths, after which a task shares no worker with another such
 _BACK_OFF = 0.2  # seconds before a second attempt; five times as long before a third
 _LOOK_SECONDS = 0.5  # between looks at the size of a pool
-_LARGEST_BATCH = 64
+_LARGEST_BATCH = 256
 
 Task = TypeVar("Task")
 Answer = Future[Report | str]
@@ -39,6 +39,7 @@ class Pool:
     submit: Callable[[Sequence[Any]], Answer]
     slots: Callable[[int], int]
     deaths: Callable[[BaseException], int] = lambda _: 0
+    seconds: float = SECONDS  # of work in a batch
 
 
 @contextmanager
@@ -136,7 +137,7 @@ class _Queue:
         else:
             report = received(outcome)
             results = report.results
-            fitting = int(SECONDS * len(results) / (report.seconds + 1e-6))
+            fitting = int(pool.seconds * len(results) / (report.seconds + 1e-6))
             self._size = max(min(fitting, 2 * self._size, _LARGEST_BATCH), 1)
         self._waiting.extendleft(reversed(numbers[len(results) :]))
         for number, result in zip(numbers, results, strict=False):

@@ -109,7 +109,7 @@ class Training(ABC):
 
     def _work(self, work: AnyPath, progress: Progress, is_first: bool) -> None:
         """On a worker's own disk. Only checkpoints and the finished model go to `work`."""
-        base = self.base and model_at(self.base)
+        base = model_at(self.base) if self.base else None
         with tempfile.TemporaryDirectory(prefix="cropcube-training-") as folder:
             own = Path(folder)
             save = _mirrored(own / _CHECKPOINT, work / _CHECKPOINT)

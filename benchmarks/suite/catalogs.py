@@ -85,7 +85,8 @@ def tiles(scale: int) -> Trial:
             np.equal(*(Image.open(each).convert("RGBA") for each in (own, theirs / own.name)))
             for own in ours.glob("*.png")
         ]
-        return equal(np.mean([each.all(axis=2).mean() for each in shares]), 0.97, "pixels")
+        # Zoomed out, the two may take different overviews.
+        return equal(np.mean([each.all(axis=2).mean() for each in shares]), 0.95, "pixels")
 
     def browsing(route: str, *server: object) -> str:
         arguments = list(map(str, server)), route, folder / "tiles.txt"

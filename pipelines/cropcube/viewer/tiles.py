@@ -1,37 +1,28 @@
 """Web Mercator tiles of an item's GeoTIFFs, and the legends that go with them."""
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
-import zarr
 from affine import Affine
-from morecantile import Tile
-from rasterio.transform import from_bounds
-from rasterio.warp import reproject, transform_bounds
-from rio_tiler.colormap import cmap
-from rio_tiler.constants import WEB_MERCATOR_TMS
-from rio_tiler.errors import TileOutsideBounds
-from rio_tiler.io import Reader
-from rio_tiler.models import ImageData
+from numpy.typing import NDArray
+from rasterio import DatasetReader
+from rasterio.enums import ColorInterp
 
 from cropcube.errors import InputError
 from cropcube.querying.maps import classes_of
 from cropcube.querying.opening import zarr_store
 from cropcube.reading.datasets import open_dataset
 from cropcube.report.pictures import png, true_colour
-from cropcube.report.previews import OUTSIDE, mean_of
 from cropcube.results import Json
-from cropcube.space.windows import Window
 from cropcube.store import mosaic
+from cropcube.viewer.mercator import SIZE, Masked, Tile, View
 from cropcube_catalog.access import Access
 from cropcube_catalog.hrefs import is_url, resolve
 
-SIZE = 256
-_MERCATOR = "EPSG:3857"
 _MOST_VALUES = 2**25  # of one variable of a Zarr store, for one tile
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _BLANK = png(np.zeros((SIZE, SIZE, 4), np.uint8))
@@ -39,7 +30,7 @@ _BLANK = png(np.zeros((SIZE, SIZE, 4), np.uint8))
 
 @dataclass(frozen=True)
 class Ramp:
-    colours: str  # a name in rio-tiler
+    colours: str  # a name in matplotlib
     low: float
     high: float
     unit: str
@@ -50,9 +41,17 @@ class Ramp:
         return {"stops": stops, "low": self.low, "high": self.high, "unit": self.unit}
 
     def colour(self, value: float) -> str:
-        level = round(255 * np.clip((value - self.low) / ((self.high - self.low) or 1), 0, 1))
-        table: Any = cmap.get(self.colours)
-        return "#" + bytes(table[level][:3]).hex()
+        return "#" + bytes(self.painted(np.array(value))[:3]).hex()
+
+    def painted(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+        from matplotlib import colormaps
+
+        return colormaps[self.colours](_levels(values, self.low, self.high), bytes=True)
+
+
+def _levels(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
+    shares = np.nan_to_num((values.astype(np.float32) - low) / ((high - low) or 1))
+    return np.asarray((255 * shares.clip(0, 1)).round().astype(np.uint8))
 
 
 def ramp_of(item: Json, key: str) -> Ramp | None:
@@ -96,66 +95,72 @@ def tile(
 ) -> bytes:
     """A PNG. `store` is the Zarr store that the asset is an overview of, if any."""
     check_tiff(href, access)
-    classes, ramp = classes_of(item, key), ramp_of(item, key)
-    with open_dataset(href, access) as dataset, Reader(None, dataset=dataset) as reader:
-        bands = (1, 2, 3) if dataset.count >= 3 and not classes else (1,)
-        try:
-            image = reader.tile(x, y, z, tilesize=SIZE, indexes=bands)
-        except TileOutsideBounds:
+    place, classes = Tile(x, y, z), classes_of(item, key)
+    with open_dataset(href, access) as dataset:
+        if not (dataset.crs and (dataset.crs.is_projected or dataset.crs.is_geographic)):
+            raise InputError("the asset has no CRS, so it lies nowhere")
+        view = View.of(place, dataset.crs.to_wkt(), dataset.transform, dataset.shape)
+        if view is None:
             return _BLANK
-        if store and (detail := _from_store(item, key, store, x, y, z)) is not None:
+        bands = (1, 2, 3) if dataset.count >= 3 and not classes else (1,)
+        image = view.read(dataset, bands)
+        if store and (detail := _from_store(item, key, store, place)) is not None:
             # The store counts 0 beyond the boundary too, where the overview has no data.
-            beyond = np.ma.getmaskarray(image.array) & (detail.data == 0)
-            image = ImageData(np.ma.masked_where(beyond, detail))
-        colours = reader.colormap
-        if classes:
-            colours = {v: (*bytes.fromhex(each.color[1:]), 255) for v, each in classes.items()}
-        elif ramp:
-            image.rescale([(ramp.low, ramp.high)])
-            colours = cmap.get(ramp.colours)
-        elif not colours and (len(bands) == 1 or dataset.dtypes[0] != "uint8"):
-            known = reader.preview(indexes=bands, max_size=SIZE).array.compressed()
-            low, high = np.nanpercentile(known, [2, 98]) if known.size else (0, 1)
-            image.rescale([(low, high if high > low else low + 1)])
-    return bytes(image.render(colormap=colours or None, zlevel=1))
+            image = np.ma.masked_where(np.ma.getmaskarray(image) & (detail.data == 0), detail)
+        legend = {v: (*bytes.fromhex(each.color[1:]), 255) for v, each in classes.items()}
+        rgba = _painted(image.data, legend, ramp_of(item, key), dataset, bands)
+    rgba[..., 3] *= ~(np.ma.getmaskarray(image) | np.isnan(image.data)).all(axis=0)
+    return bytes(imagecodecs.png_encode(rgba, level=1, filter=imagecodecs.PNG.FILTER.NONE))
 
 
-def _from_store(item: Json, key: str, store: str, x: int, y: int, z: int) -> Any:
+def _painted(
+    values: NDArray[Any],
+    legend: dict[int, tuple[int, ...]],
+    ramp: Ramp | None,
+    dataset: DatasetReader,
+    bands: tuple[int, ...],
+) -> NDArray[np.uint8]:
+    """RGBA by the first of: a legend, a ramp, the file's colours, and a stretch of its values."""
+    if ramp and not legend:
+        return ramp.painted(values[0])
+    if not legend and dataset.colorinterp[0] == ColorInterp.palette:
+        legend = dataset.colormap(1)
+    if legend:
+        codes = np.array(sorted(legend))
+        colours = np.array([legend[code] for code in codes.tolist()], np.uint8).view(np.uint32)
+        at = np.searchsorted(codes[:-1], values[0])
+        packed = colours.take(at) * (codes.take(at) == values[0])
+        return np.asarray(packed[..., None].view(np.uint8))
+    if len(bands) == 1 or values.dtype != np.uint8:
+        shape = len(bands), *(min(size, SIZE) for size in dataset.shape)
+        known = np.ma.masked_invalid(dataset.read(bands, out_shape=shape, masked=True)).compressed()
+        values = _levels(values, *(np.percentile(known, [2, 98]) if known.size else (0, 1)))
+    opaque = np.full((SIZE, SIZE), 255, np.uint8)
+    return np.stack([*np.broadcast_to(values, (3, SIZE, SIZE)), opaque], axis=2)
+
+
+def _from_store(item: Json, key: str, store: str, place: Tile) -> Masked | None:
     """Full detail, or None where the overview has as much as the tile can show."""
+    import zarr
+
+    from cropcube.report.previews import mean_of
+
     properties, asset = item["properties"], item["assets"][key]
     crs = properties["proj:code"] or properties["proj:wkt2"]
-    transform, edges = (
-        Affine(*properties["proj:transform"]),
-        WEB_MERCATOR_TMS.xy_bounds(Tile(x, y, z)),
-    )
+    transform = Affine(*properties["proj:transform"])
     step = asset["proj:transform"][0] / transform.a
-    west, south, east, north = transform_bounds(_MERCATOR, crs, *edges)
-    (left, top), (right, bottom) = ~transform @ (west, north), ~transform @ (east, south)
-    if step == 1 or not 0 < right - left < SIZE * step:
+    view = None if step == 1 else View.of(place, crs, transform, properties["proj:shape"])
+    if view is None or view.stride >= step:
         return None
-    wanted = Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
-    if not (window := wanted.overlap(Window.whole(tuple(properties["proj:shape"])))):
-        return None
-    group = zarr.open_group(zarr_store(store), mode="r")
+    group, window = zarr.open_group(zarr_store(store), mode="r"), view.window()
     arrays: list[Any] = [group[name] for name in asset["cropcube:variables"]]
     if window.size * arrays[0].shape[0] > _MOST_VALUES:
         return None
     part = (slice(None), *window.slices)
     if key == "clear-count":
-        values, empty = arrays[0][part].sum(axis=0, dtype=np.uint16)[None], OUTSIDE
-    else:
-        names = (("_FillValue", None), ("scale_factor", 1), ("add_offset", 0))
-        means = [mean_of(a[part], *(a.attrs.get(*name) for name in names)) for a in arrays]
-        picture = np.moveaxis(true_colour(np.stack(means)), 2, 0)
-        values, empty = np.maximum(picture[:3], 1) * (picture[3] > 0), 0
-    warped = np.full((len(values), SIZE, SIZE), empty, values.dtype)
-    reproject(
-        values,
-        warped,
-        src_transform=transform @ Affine.translation(window.left, window.top),
-        src_crs=crs,
-        dst_transform=from_bounds(*edges, SIZE, SIZE),
-        dst_crs=_MERCATOR,
-        dst_nodata=empty,
-    )
-    return np.ma.masked_equal(warped, empty)
+        counts = arrays[0][part].sum(axis=0, dtype=np.uint16)
+        return view.take(np.ma.MaskedArray(counts[None]), window)
+    names = (("_FillValue", None), ("scale_factor", 1), ("add_offset", 0))
+    means = [mean_of(a[part], *(a.attrs.get(*name) for name in names)) for a in arrays]
+    picture = np.moveaxis(true_colour(np.stack(means)), 2, 0)
+    return view.take(np.ma.masked_equal(np.maximum(picture[:3], 1) * (picture[3] > 0), 0), window)

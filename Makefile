@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow lint bench constraints
+.PHONY: install demo test test-slow test-cluster lint bench constraints
 
 install: $(INSTALLED)
 
@@ -18,7 +18,10 @@ test: install
 	$(BIN)/pytest -q
 
 test-slow: install
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m "slow and not cluster"
+
+test-cluster: install
+	$(BIN)/pytest -q -m cluster tests/cluster
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,17 +30,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks.composite
-	$(BIN)/python -m benchmarks.composite --http
-	$(BIN)/python -m benchmarks.cube
-	$(BIN)/python -m benchmarks.inference
-	$(BIN)/python -m benchmarks.memory
-	$(BIN)/python -m benchmarks.areas
-	$(BIN)/python -m benchmarks.histograms --file-steps 4
-	$(BIN)/python -m benchmarks.search
-	$(BIN)/python -m benchmarks.spectra peers
-	$(BIN)/python -m benchmarks.cropland accuracy benchmarks/data/cropland
-	$(BIN)/python -m benchmarks.cropland speed benchmarks/data/cropland
+	$(BIN)/python -m benchmarks.suite
 
 # Pin what is installed. torch chooses its own CUDA libraries, which differ by platform.
 constraints:

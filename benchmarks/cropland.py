@@ -1,7 +1,7 @@
 """The cropland network on the NAIP fields, as whole commands.
 
     python -m benchmarks.cropland accuracy MODEL    trains MODEL by default settings, and tests it
-    python -m benchmarks.cropland scene MODEL       memory, seams and polygons of a 20,000 px scene
+    python -m benchmarks.cropland scene MODEL       memory and seams of a 20,000 px scene
     python -m benchmarks.cropland speed MODEL       against MONAI's sliding window
 
 A scene is a mosaic of the test images, cut to 1,000 px and turned at random, so that the borders
@@ -29,15 +29,6 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("CROPCUBE_DATA", ROOT.parent / "shared")) / "data/naip-fields"
 CROPCUBE = (sys.executable, "-m", "cropcube")
 PIECE, NEAR = 1000, 16
-GDAL = """
-import sys, numpy, pyogrio.raw, rasterio, rasterio.features, shapely
-with rasterio.open(sys.argv[1]) as file:
-    inside = file.read(1) == 1
-found = rasterio.features.shapes(inside.view("uint8"), inside, transform=file.transform)
-shapes = numpy.array([shapely.geometry.shape(shape) for shape, _ in found])
-pyogrio.raw.write(sys.argv[2], shapely.to_wkb(shapes), [shapely.area(shapes) / 1e4], ["hectares"],
-                  geometry_type="Polygon", crs=file.crs.to_string())
-"""
 
 Classes = NDArray[np.uint8]
 
@@ -115,22 +106,15 @@ def scene(model: Path, work: Path, size: int | None) -> None:
     others = np.array([border + cells * 32 for border, cells in product(borders, (-2, -1, 1, 2))])
     print(f"class changes across a border {changes(borders):.4f}, nearby {changes(others):.4f}")
 
-    ours = measure([*CROPCUBE, "polygons", "map.tif", "ours.gpkg"], work)
-    gdal = measure([sys.executable, "-c", GDAL, "map.tif", "gdal.gpkg"], work)
-    for name, used in (("cropcube polygons", ours), ("rasterio.features.shapes", gdal)):
-        print(f"{name}: {used.wall:.1f} s, {used.largest / 2**30:.2f} GiB")
-
 
 def speed(model: Path, work: Path, size: int | None) -> None:
     size = size or 6000
     truth = write_scene(work / "scene.tif", size)
     files = str(model), str(work / "scene.tif"), str(work / "map.tif")
-    monai = (sys.executable, "-m", "benchmarks.cropland_monai", *files)
+    monai = "from benchmarks.peers.segmentation import monai", f"monai(*{files}, window=512)"
     contenders = {
         "cropcube": (*CROPCUBE, "predict", *files),
-        "cropcube, float32": (*CROPCUBE, "predict", *files, "--precision", "float32"),
-        "MONAI, usual": monai,
-        "MONAI, tuned": (*monai, "--tuned"),
+        "MONAI": (sys.executable, "-c", "; ".join(monai)),
     }
     print(f"{size:,} px square")
     first = None

@@ -1,9 +1,8 @@
-"""Search on a large static catalog of invented items: the command, the server and pystac.
+"""The server's latency on a large static catalog of invented items.
 
     python -m benchmarks.search [--items 100000] [--folder DIR]
 
-Every answer is compared with a brute-force filter. The catalog has no index at the start. Its
-items lie in small sub-catalogs, which is the layout that pystac walks fastest.
+Every answer is compared with a brute-force filter.
 """
 
 import argparse
@@ -20,23 +19,7 @@ from pathlib import Path
 
 import requests
 
-from tests.catalogs import invent, meets, write_catalog, write_item
-
-_PYSTAC = """
-import json, sys, pystac
-from tests.catalogs import meets
-from datetime import datetime
-query = json.loads(sys.argv[2])
-start, end = map(datetime.fromisoformat, query["datetime"].split("/"))
-west, south, east, north = query["bbox"]
-print(json.dumps([
-    item.id for item in pystac.read_file(sys.argv[1]).get_items(recursive=True)
-    if item.properties.get("accuracy", 0) >= query["least"]
-    and item.bbox[0] <= east and item.bbox[2] >= west
-    and item.bbox[1] <= north and item.bbox[3] >= south
-    and meets(item.to_dict(transform_hrefs=False), query["bbox"], start, end)
-]))
-"""
+from tests.catalogs import invent, meets, write_catalog
 
 
 def main() -> None:
@@ -52,7 +35,6 @@ def main() -> None:
             write_catalog(folder, items)
         rng = random.Random(1)
         queries = [_query(rng) for _ in range(200)]
-        _commands(folder, items, queries)
         _server(folder, items, queries)
 
 
@@ -74,37 +56,6 @@ def _brute_force(items: list[dict], query: dict) -> list[str]:
     near = (item for item in items if item["bbox"][0] <= east and item["bbox"][2] >= west)
     good = (item for item in near if item["properties"].get("accuracy", 0) >= query["least"])
     return sorted(i["id"] for i in good if meets(i, None, start, end) and meets(i, query["bbox"]))
-
-
-def _timed(*command: object) -> tuple[float, object]:
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, command)], capture_output=True, check=True)
-    return time.perf_counter() - start, json.loads(done.stdout)
-
-
-def _commands(folder: Path, items: list[dict], queries: list[dict]) -> None:
-    def search(query: dict) -> float:
-        bbox, filter = ",".join(map(str, query["bbox"])), f"accuracy >= {query['least']}"
-        options = ("--bbox", bbox, "--datetime", query["datetime"], "--filter", filter, "--json")
-        seconds, found = _timed("-m", "cropcube", "search", folder, *options)
-        assert sorted(item["id"] for item in found["features"]) == _brute_force(items, query)
-        return seconds
-
-    for path in folder.rglob("*.json"):  # so that nobody pays for a cold disk
-        path.read_bytes()
-    first = search(queries[0])
-    later = statistics.median(map(search, queries[:9]))
-    write_item(folder, items[0])
-    mending = search(queries[0])
-    walk, found = _timed("-c", _PYSTAC, folder / "catalog.json", json.dumps(queries[0]))
-    assert sorted(found) == _brute_force(items, queries[0])
-    print(f"{len(items):,} items; walking them with pystac: {walk:.1f} s")
-    for title, seconds in (
-        ("the first time, which indexes", first),
-        ("after one item changed", mending),
-        ("otherwise, median of 9", later),
-    ):
-        print(f"cropcube search, {title}: {seconds:.3f} s, {walk / seconds:.1f}x")
 
 
 def _server(folder: Path, items: list[dict], queries: list[dict]) -> None:

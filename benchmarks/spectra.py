@@ -22,25 +22,8 @@ from tests.leaves import FIELD, PLANTED, leaves, wide
 DATA = Path(os.environ.get("CROPCUBE_DATA", Path(__file__).parents[2] / "shared")) / "data/spectra"
 COMMAND = [sys.executable, "-m", "cropcube", "spectra"]
 BLOCK = 15  # pixels
-
-# What an analyst would write: a cross-validated grid over the best scikit-learn model for the data.
-PEER = """
-import sys, pandas as pd
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
-train, test = pd.read_csv("train.csv"), pd.read_csv("test.csv")
-bands = [name for name in test if name.removeprefix("Wave_")[0].isdigit()]
-model, grid = {
-    "pines": (SVC(), {"svc__C": [10, 100, 1000], "svc__gamma": [0.002, 0.005, 0.015]}),
-    "leaves": (LDA("lsqr"), {"lineardiscriminantanalysis__shrinkage": [1e-5, 1e-4, 1e-3, 1e-2]}),
-}[sys.argv[1]]
-search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, cv=5, n_jobs=int(sys.argv[2]))
-search.fit(train[bands], train["crop"])
-pd.DataFrame({"predicted": search.predict(test[bands])}).to_csv("out.csv")
-"""
+# The best of scikit-learn's models for each set.
+PEER_METHODS = {"pines": "svm", "leaves": "lda"}
 
 
 def split(name, seed, folder):
@@ -96,7 +79,9 @@ def peers(names, folder):
         truth = split(name, 0, folder)
         training, predicting = ours(folder)
         own, wall = score(folder, truth), training.wall + predicting.wall
-        peer = measure([sys.executable, "-c", PEER, name, str(os.cpu_count())], folder)
+        script = Path(__file__).with_name("peers") / "grid_search.py"
+        arguments = str(script), "train.csv", "test.csv", PEER_METHODS[name]
+        peer = measure([sys.executable, "-P", *arguments], folder)
         print(
             f"{name}: ours {own:.3f} in {wall:.1f} s ({predicting.wall:.1f} s to predict), "
             f"scikit-learn {score(folder, truth):.3f} in {peer.wall:.1f} s: {peer.wall / wall:.1f}x"

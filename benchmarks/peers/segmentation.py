@@ -57,7 +57,9 @@ def monai(model: str, image: str, output: str, window: int = _PATCH) -> None:
         _BATCH,
         lambda batch: network(batch.contiguous(memory_format=torch.channels_last)),
     )
-    write_map(output, decide(logits[0].float())[0].cpu().numpy(), profile["crs"], profile["transform"])
+    write_map(
+        output, decide(logits[0].float())[0].cpu().numpy(), profile["crs"], profile["transform"]
+    )
 
 
 def write_map(path: str, classes: np.ndarray, crs: object, transform: object) -> None:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from unittest.mock import Mock
@@ -56,8 +57,8 @@ def test_tables_give_the_features_bit_for_bit(inputs, canopy, precision, dtype, 
 @pytest.mark.parametrize("per_pixel", [False, True])
 @pytest.mark.parametrize("after", [0, np.inf])
 def test_the_encoder_in_strips_equals_one_pass(canopy_model, per_pixel, after, monkeypatch):
-    for name, value in {"LOOKUP_AFTER": after, "_THREAD_VALUES": 2e3, "_LOOKUP_BYTES": 4e4}.items():
-        monkeypatch.setattr(feed, name, value if value == np.inf else int(value))
+    monkeypatch.setattr(feed, "LOOKUP_AFTER", after)
+    monkeypatch.setattr(feed, "_THREAD_VALUES", 2000)
     pixels, spec = any_values("u2"), read_spec(canopy_model)
     x = functional.pad(Features.of(spec).whole(pixels, CPU), (0, 1, 0, 3))
     with torch.no_grad():
@@ -67,6 +68,20 @@ def test_the_encoder_in_strips_equals_one_pass(canopy_model, per_pixel, after, m
     found = Predictor(canopy_model, "cpu", "float32", per_pixel=per_pixel).predict(pixels)
     assert np.array_equal(found.classes, (best.numpy() + 1) * has_data)
     assert np.abs(found.confidence - percent.numpy() * has_data).max() < 0.51
+
+
+def test_strips_on_several_threads_change_neither_the_map_nor_torch(canopy_model, monkeypatch):
+    pixels = any_values("i2")
+    expected = Predictor(canopy_model, "cpu").predict(pixels)
+    monkeypatch.setattr(feed, "LOOKUP_AFTER", 0)
+    monkeypatch.setattr(feed, "_THREAD_VALUES", 2000)
+    try:
+        found = Predictor(canopy_model, "cpu", threads=2).predict(pixels)
+        with ThreadPoolExecutor() as later:
+            assert later.submit(torch.get_num_threads).result() == 2
+    finally:
+        torch.set_num_threads(1)
+    assert np.array_equal(found.classes, expected.classes)
 
 
 @pytest.mark.slow

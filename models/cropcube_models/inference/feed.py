@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from importlib.util import find_spec
+from threading import Barrier
 
 import torch
 from torch import Tensor, nn
 
 from cropcube_models.features import Features, planes_of
 from cropcube_models.inference.transfers import Link
-from cropcube_models.inference.windows import cut, round_up
+from cropcube_models.inference.windows import round_up
 from cropcube_models.pixels import Pixels
 
-_THREAD_VALUES = 2**19  # few enough to stay in the cache, and enough to hide the cost of each call
+_THREAD_VALUES = 2**20  # few enough to stay in the cache, and enough to hide the cost of each call
 _GPU_VALUES = 2**26  # enough to hide the launch of each kernel; the next rows go up meanwhile
-_LOOKUP_BYTES, _LOOKUP_ROWS = 2**27, 32
 LOOKUP_AFTER = 2**28  # values; torch would have spent as long on them as numba takes to load
 
 
@@ -57,7 +58,8 @@ class Feed:
 
     def _by_torch(self, pixels: Pixels, image: Tensor, has_data: Tensor) -> None:
         gain, bias = self._link.send(self._features.affine(pixels.scale, pixels.offset))
-        for strip in self._strips(image):
+        at_once = _THREAD_VALUES * torch.get_num_threads() if image.is_cpu else _GPU_VALUES
+        for strip in self._strips(image, at_once):
             values, valid = self._link.send_pixels(pixels.crop((strip, slice(None))))
             torch.amax(valid.view(torch.uint8), dim=0, out=has_data[strip])
             planes = planes_of(values[None], valid[None], gain, bias)
@@ -66,30 +68,42 @@ class Feed:
             image[:, strip] = self._encoder(self._series(features)) if self._encoder else features
 
     def _by_lookup(self, pixels: Pixels, image: Tensor, has_data: Tensor) -> None:
-        if not self._encoder:
-            self._look_up(pixels, self._series(image), has_data)
-            return
-        # Large blocks, because torch's threads spin for milliseconds each time that they go idle.
-        for block in self._strips(image, _LOOKUP_BYTES // self._dtype.itemsize):
-            held, encoded = pixels.crop((block, slice(None))), image[:, block]
-            periods, (rows, columns) = len(held.values), held.shape
-            series = image.new_empty(rows, periods, columns, self._features.channels // periods)
-            self._look_up(held, series, has_data[block])
-            for strip in self._strips(encoded):
-                encoded[:, strip] = self._encoder(series[strip])
-
-    def _look_up(self, pixels: Pixels, series: Tensor, has_data: Tensor) -> None:
+        """A strip to a thread, so that its features never leave that core's cache."""
         from cropcube_models.inference.lookup import looker
 
         look_up = looker(self._features, pixels, self._dtype)
-        with ThreadPoolExecutor(torch.get_num_threads(), "features") as pool:
-            strips = cut(slice(0, len(series)), _LOOKUP_ROWS, 1)
-            list(pool.map(lambda strip: look_up(strip, series[strip], has_data[strip]), strips))
+        periods, channels = len(pixels.values), self._features.channels
 
-    def _strips(self, image: Tensor, values: int | None = None) -> Iterator[slice]:
+        @torch.inference_mode()
+        def fill(strip: slice) -> None:
+            if self._encoder:
+                rows, columns = has_data[strip].shape
+                series = image.new_empty(rows, periods, columns, channels // periods)
+                look_up(strip, series, has_data[strip])
+                image[:, strip] = self._encoder(series)
+            else:
+                look_up(strip, self._series(image[:, strip]), has_data[strip])
+
+        list(self._pool.map(fill, self._strips(image, _THREAD_VALUES)))
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        """As many threads as torch has, in each of which torch uses one."""
+        count = torch.get_num_threads()
+        pool, started = ThreadPoolExecutor(count, "features"), Barrier(count)
+
+        def go_alone(_: int) -> None:
+            torch.get_num_threads()  # a thread's first call gives it the default count
+            torch.set_num_threads(1)
+            started.wait()
+
+        list(pool.map(go_alone, range(count)))
+        torch.set_num_threads(count)  # the last count that is set is the default for new threads
+        return pool
+
+    def _strips(self, image: Tensor, values: int) -> Iterator[slice]:
         """Rows of a (channel, y, x) image whose features are about that many values."""
-        usual = _THREAD_VALUES * torch.get_num_threads() if image.is_cpu else _GPU_VALUES
-        step = max((values or usual) // (self._features.channels * image.shape[2]), 1)
+        step = max(values // (self._features.channels * image.shape[2]), 1)
         return (slice(top, top + step) for top in range(0, image.shape[1], step))
 
     def _series(self, features: Tensor) -> Tensor:

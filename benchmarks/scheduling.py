@@ -76,21 +76,23 @@ def main() -> None:
         rows = [theirs[at : at + across] for at in range(0, len(theirs), across)]
         before, after = ([task for row in rows[first::10] for task in row] for first in (2, 7))
 
-        times = [time.perf_counter()]
+        marks = [(time.perf_counter(), time.process_time())]
         bare(before, executor)
-        times.append(time.perf_counter())
+        marks.append((time.perf_counter(), time.process_time()))
         sizes = on_dask(ours, threads)
-        times.append(time.perf_counter())
+        marks.append((time.perf_counter(), time.process_time()))
         bare(after, executor)
-        times.append(time.perf_counter())
-    first, dask, last = (1000 * (end - start) for start, end in pairwise(times))
-    plain, dask = (first + last) / (len(before) + len(after)), dask / len(ours)
-    print(f"{len(ours):,} tiles of {side} pixels a side, on {threads} threads")
-    print(
-        f"bare threads: {first / len(before):.2f} ms a tile before, {last / len(after):.2f} after"
-    )
-    print(f"Dask: {dask:.2f} ms a tile, so {1 - plain / dask:.1%} is lost to scheduling")
-    print("MiB after each tenth:", *(round(size / 2**20) for size in sizes))
+        marks.append((time.perf_counter(), time.process_time()))
+
+        print(f"{len(ours):,} tiles of {side} pixels a side, on {threads} threads")
+        for clock, times in zip(("wall", "CPU"), zip(*marks, strict=True), strict=True):
+            first, dask, last = (1000 * (end - start) for start, end in pairwise(times))
+            plain, dask = (first + last) / (len(before) + len(after)), dask / len(ours)
+            print(
+                f"{clock} ms a tile: bare {first / len(before):.2f} before and "
+                f"{last / len(after):.2f} after, Dask {dask:.2f}; {1 - plain / dask:.1%} is lost"
+            )
+        print("MiB after each tenth:", *(round(size / 2**20) for size in sizes), flush=True)
 
 
 if __name__ == "__main__":

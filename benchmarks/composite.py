@@ -1,20 +1,26 @@
-"""Cloud-masked median composites of simulated Landsat: cropcube, odc-stac and stackstac."""
+"""Cloud-masked median composites of simulated Landsat: cropcube and three peers."""
 
 import json
 from dataclasses import replace
 
 from benchmarks import archives
 from benchmarks.contest import CORES, Peer, option_parser, run_contest
-from benchmarks.decompression import decompression_seconds
+from benchmarks.decompression import floor_of
 
 # odc-stac's best tuning depends on the machine, so it runs with each likely one.
 LOCAL_PEERS = (
     Peer("odc-stac", 2048, CORES),
     Peer("odc-stac", 4096, CORES),
+    Peer("lazycogs", 2048, CORES),
     Peer("stackstac", 2048, CORES),
 )
 # Over HTTP, four threads a core beat two and eight.
-HTTP_PEERS = tuple(Peer("odc-stac", chunk, 4 * CORES) for chunk in (2048, 4096))
+HTTP_PEERS = (
+    Peer("odc-stac", 2048, 4 * CORES),
+    Peer("odc-stac", 4096, 4 * CORES),
+    Peer("lazycogs", 2048, 2 * CORES),  # each of its threads has many requests in flight
+    Peer("stackstac", 2048, 4 * CORES),
+)
 
 
 def main() -> None:
@@ -33,9 +39,9 @@ def main() -> None:
     )
     tunings = HTTP_PEERS if options.http else LOCAL_PEERS
     peers = [replace(peer, chunk=min(peer.chunk, options.size)) for peer in tunings]
-    run_contest(archive, "composite", f"periods = {json.dumps(periods)}", peers, options)
-    seconds = decompression_seconds(archive.catalog)
-    print(f"\nDecompressing every block of the archive takes {seconds:.1f} core-seconds alone.")
+    settings = f"periods = {json.dumps(periods)}"
+    run_contest(archive, "composite", settings, peers, options)
+    print(floor_of(archive, f"[composite]\n{settings}"))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,12 @@ from benchmarks.remote import Remote, remote
 CORES = os.cpu_count() or 1
 REPOSITORY = Path(__file__).parents[1]
 _OURS = "cropcube"
-_RECIPES = {"odc-stac": "odc_recipe", "stackstac": "stackstac_recipe"}
+_RECIPES = {"odc-stac": "odc_recipe", "stackstac": "stackstac_recipe", "lazycogs": "lazy_recipe"}
+_PYTHONS = {"lazycogs": os.environ.get("LAZYCOGS_PYTHON")}
+_NO_LAZYCOGS = (
+    "Skipping lazycogs, which needs Python 3.12: install lazycogs, bottleneck, dask, pystac and"
+    " zarr in another environment, and set LAZYCOGS_PYTHON to its python.\n"
+)
 _PEER_ENVIRONMENT = (
     "GDAL_DISABLE_READDIR_ON_OPEN=EMPTY_DIR",
     "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES=YES",
@@ -44,7 +49,7 @@ class Peer:
         script = [
             "env",
             *_PEER_ENVIRONMENT,
-            sys.executable,
+            _PYTHONS.get(self.name) or sys.executable,
             "-m",
             f"benchmarks.peers.{_RECIPES[self.name]}",
         ]
@@ -86,6 +91,9 @@ def run_contest(
 ) -> None:
     """Run everyone on a job whose table `step` holds `settings`, and print how they did."""
     wanted = set(options.only) - set(options.skip)
+    if not _PYTHONS["lazycogs"] and "lazycogs" in wanted & {peer.name for peer in peers}:
+        print(_NO_LAZYCOGS)
+        wanted.remove("lazycogs")
     tunings = dict.fromkeys(
         Peer(peer.name, chunk, threads)
         for peer in peers

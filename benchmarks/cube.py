@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from benchmarks import archives
 from benchmarks.contest import CORES, Peer, option_parser, run_contest
+from benchmarks.decompression import floor_of
 
 _HTTP_THREADS = 4 * CORES
 
@@ -58,7 +59,7 @@ def main() -> None:
         peers = [replace(p, threads=_HTTP_THREADS) if options.http else p for p in case.peers]
         settings = f'start = "{start}"\nend = "{end}"\nstep = {archive.step}'
         run_contest(archive, "cube", settings, peers, options)
-        print()
+        print(floor_of(archive, f"[cube]\n{settings}"), end="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,12 @@
 """odc-stac, tuned: integers until the last moment, and bottleneck's median on each chunk."""
 
-import bottleneck
-import dask.array as da
 import numpy as np
 import odc.stac
 import xarray as xr
 from affine import Affine
-from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
+from benchmarks.peers.medians import write
 from benchmarks.peers.task import Task
 
 
@@ -33,31 +31,6 @@ def load(task: Task) -> xr.Dataset:
     return xr.Dataset({name: scenes[key].where(clear, fill) for name, key in sensor.assets.items()})
 
 
-def median(stored: NDArray[np.uint16]) -> NDArray[np.uint16]:
-    """The median over the first axis, leaving out Landsat's fill, which is 0."""
-    values = stored.astype(np.float32)
-    values[stored == 0] = np.nan
-    middle: NDArray[np.float32] = bottleneck.nanmedian(values, axis=0)
-    return np.nan_to_num(middle, copy=False).round().astype(np.uint16)
-
-
-def composite(scenes: xr.Dataset) -> xr.Dataset:
-    result = xr.Dataset(coords=scenes.drop_vars("time").coords)
-    for name, band in scenes.items():
-        series = band.data.rechunk({0: -1})
-        result[name] = ("y", "x"), da.map_blocks(median, series, drop_axis=0, dtype=np.uint16)
-    result["clear_count"] = (scenes["red"] != 0).sum("time", dtype=np.uint8)
-    return result
-
-
-def main() -> None:
-    task = Task.from_command_line()
-    cube = load(task)
-    if "composite" in task.job:
-        task.write(xr.concat([composite(cube.sel(time=days)) for days in task.periods], "period"))
-    else:
-        task.write(cube)
-
-
 if __name__ == "__main__":
-    main()
+    task = Task.from_command_line()
+    write(task, load(task))

@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from benchmarks.peers import odc_recipe
+from benchmarks.peers import medians, odc_recipe
 from benchmarks.peers.task import SENSORS, Task
 
 _CHUNK = 2048
@@ -66,7 +66,7 @@ def _in_strips(reduce, *bands: np.ndarray) -> np.ndarray:
 
 def composite(scenes: xr.Dataset, table: dict) -> xr.Dataset:
     if table["reducer"] == "median":
-        return odc_recipe.composite(scenes)
+        return medians.composite(scenes)
     ranked = partial(percentile, rank=table.get("percentile"))
     reduce = {"mean": mean, "percentile": ranked, "greenest": greenest, "medoid": medoid}
     series = [band.data.rechunk({0: -1}) for band in scenes.values()]

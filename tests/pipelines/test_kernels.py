@@ -1,6 +1,7 @@
 """Seeded properties of the compiled loops and the block reader."""
 
 import warnings
+from itertools import chain
 
 import numpy as np
 import pyproj
@@ -154,7 +155,9 @@ def test_blocks_hold_what_gdal_wrote(tmp_path_factory, seed, dtype, compress, pr
     raster = open_raster(str(path), access_for(str(path)))
     assert isinstance(raster, TiledTiff) == bool(compress and more.keys() <= {"bigtiff"})
     blocks = list(np.ndindex(raster.block_counts))
-    for block, decoded in zip(blocks, raster.decode(raster.fetch(blocks)), strict=True):
+    for block, decoded in zip(
+        blocks, chain.from_iterable(raster.decode(raster.fetch(blocks))), strict=True
+    ):
         window = raster.window(block)
         assert_array_equal(decoded[: window.shape[0], : window.shape[1]], values[window.slices])
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -145,6 +145,14 @@ def _item(scenes: Pass, names: Sequence[str], reader: Reader) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=64)
+def _physical(gain: float, offset: float) -> NDArray[np.float32]:
+    """The value of each key."""
+    table = (np.arange(2**16) * gain + offset).astype(np.float32)
+    table[0] = np.nan
+    return table
+
+
 @dataclass(frozen=True, eq=False)
 class _Source:
     reader: Reader
@@ -160,9 +168,7 @@ class _Source:
             mask = None if wanted is None else wanted[part.within(window)]
             stacks = self.reader.stacks(part, [[scenes]], [[band] for band in self.bands], mask)
             for band, keys in zip(self.bands, stacks, strict=True):
-                gain, offset = key_units(self.reader.product.bands[band])
-                table = (np.arange(2**16) * gain + offset).astype(np.float32)
-                table[0] = np.nan
+                table = _physical(*key_units(self.reader.product.bands[band]))
                 target = values[band][part.within(window)]
                 table.take(keys.reshape(part.shape), out=target, mode="wrap")
         return values

@@ -1,6 +1,7 @@
 """One band of a file as a grid of blocks that can be fetched and decoded one by one."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ _DECODERS: dict[int, str] = {  # imagecodecs loads each library when it is first
 _GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
 _NODATA_TAG = 42113
 _GDAL_BLOCK = 512
+_BATCH_BYTES = 2**20  # after each call, a thread may have to wait for the interpreter lock
 
 # Everything tifffile logs about a broken file ends in an error that names the file.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -66,8 +68,11 @@ class Raster:
             return [dataset.read(1, window=((w.top, w.bottom), (w.left, w.right))) for w in windows]
 
     def decode(self, fetched: Sequence[Any]) -> Iterator[NDArray[Any]]:
-        """Each block's values, perhaps padded. An array is valid until the next one is taken."""
-        return iter(fetched)
+        """The values as (block, y, x), perhaps padded, and a few blocks at a time.
+
+        An array is valid until the next one is taken.
+        """
+        return (values[None] for values in fetched)
 
 
 @dataclass(frozen=True)
@@ -79,23 +84,25 @@ class TiledTiff(Raster):
     predictor: bool
 
     def fetch(self, blocks: Sequence[Block]) -> Sequence[Any]:
-        return self.access.read_ranges(self.href, [tuple(self.ranges[b].tolist()) for b in blocks])
+        rows, cols = zip(*blocks, strict=True)
+        return self.access.read_ranges(self.href, self.ranges[rows, cols].tolist())
 
     def decode(self, fetched: Sequence[Any]) -> Iterator[NDArray[Any]]:
-        values = np.empty(self.block_shape, self.dtype)
-        buffer, decompress = (
-            values.data.cast("B"),
-            getattr(imagecodecs, _DECODERS[self.compression]),
-        )
-        for data in fetched:
+        size = math.prod(self.block_shape) * self.dtype.itemsize
+        batch = np.empty((max(1, _BATCH_BYTES // size), *self.block_shape), self.dtype)
+        buffers = [values.data.cast("B") for values in batch[: len(fetched)]]
+        decompress = getattr(imagecodecs, _DECODERS[self.compression])
+        for start in range(0, len(fetched), len(batch)):
+            parts = zip(fetched[start : start + len(batch)], buffers, strict=False)
             try:
-                whole = len(decompress(data, out=buffer)) == values.nbytes
+                whole = all(len(decompress(data, out=buffer)) == size for data, buffer in parts)
             except RuntimeError:  # each codec has its own subclass
                 whole = False
             if not whole:
                 raise InputError(f"{self.href} is corrupt: a block does not decompress")
+            values = batch[: len(fetched) - start]
             if self.predictor:
-                kernels.undo_predictor(values)
+                kernels.undo_predictor(values.reshape(-1, self.block_shape[1]))
             yield values
 
 

@@ -16,6 +16,7 @@ from cropcube_catalog.products.profile import CLEAR, NO_DATA
 Index = NDArray[np.uint32]
 Runs = NDArray[np.uint32]
 Keys = NDArray[np.uint16]
+Corners = NDArray[np.int64]  # (block, top and left) on a canvas
 
 PIECE = 128  # target pixels whose blocks are told from the two at their ends
 ROWS_AHEAD = 3  # a turned grid crosses the canvas's rows, which the processor cannot foresee
@@ -123,31 +124,35 @@ def undo_predictor(block: NDArray[Any]) -> None:
 
 
 @compiled
-def place(block: NDArray[Any], canvas: Keys, top: int, left: int, rule: tuple[int, ...]) -> None:
-    """Put a block at (top, left) as keys: value + bias, or 0 where it is fill or out of range."""
+def place(blocks: NDArray[Any], corners: Corners, canvas: Keys, rule: tuple[int, ...]) -> None:
+    """Put (block, y, x) on the canvas as keys: value + bias, or 0 for fill and out of range."""
     fill, nodata, bias = np.int32(rule[0]), np.int32(rule[1]), np.int32(rule[4])
     low, high = np.int32(rule[2]), np.int32(rule[3])
-    first, last = max(0, -left), min(block.shape[1], max(0, canvas.shape[1] - left))
-    for row in range(max(0, -top), min(block.shape[0], canvas.shape[0] - top)):
-        source, target = block[row][first:last], canvas[top + row][left + first :]
-        for col in range(0, len(source), 32):
-            prefetch(target, ROWS_AHEAD * canvas.shape[1] + col)
-        for col in range(len(source)):
-            value = np.int32(source[col])
-            valid = (value != fill) & (value != nodata) & (value >= low) & (value <= high)
-            target[col] = np.uint16(value + bias) if valid else np.uint16(0)
+    for number in range(len(blocks)):
+        block, top, left = blocks[number], corners[number, 0], corners[number, 1]
+        first, last = max(0, -left), min(block.shape[1], max(0, canvas.shape[1] - left))
+        for row in range(max(0, -top), min(block.shape[0], canvas.shape[0] - top)):
+            source, target = block[row][first:last], canvas[top + row][left + first :]
+            for col in range(0, len(source), 32):
+                prefetch(target, ROWS_AHEAD * canvas.shape[1] + col)
+            for col in range(len(source)):
+                value = np.int32(source[col])
+                valid = (value != fill) & (value != nodata) & (value >= low) & (value <= high)
+                target[col] = np.uint16(value + bias) if valid else np.uint16(0)
 
 
 @compiled
 def place_states(
-    block: NDArray[Any], canvas: Keys, top: int, left: int, states: NDArray[np.uint8]
+    blocks: NDArray[Any], corners: Corners, canvas: Keys, states: NDArray[np.uint8]
 ) -> None:
-    """Put a block of quality values at (top, left) as their states."""
-    first, last = max(0, -left), min(block.shape[1], max(0, canvas.shape[1] - left))
-    for row in range(max(0, -top), min(block.shape[0], canvas.shape[0] - top)):
-        source, target = block[row][first:last], canvas[top + row][left + first :]
-        for col in range(len(source)):
-            target[col] = states[np.uint16(source[col])]
+    """Put (block, y, x) of quality values on the canvas as their states."""
+    for number in range(len(blocks)):
+        block, top, left = blocks[number], corners[number, 0], corners[number, 1]
+        first, last = max(0, -left), min(block.shape[1], max(0, canvas.shape[1] - left))
+        for row in range(max(0, -top), min(block.shape[0], canvas.shape[0] - top)):
+            source, target = block[row][first:last], canvas[top + row][left + first :]
+            for col in range(len(source)):
+                target[col] = states[np.uint16(source[col])]
 
 
 @compiled

@@ -5,13 +5,14 @@ in practice every band and date of one UTM zone.
 """
 
 import math
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from affine import Affine
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
@@ -80,6 +81,7 @@ class IndexMap:
         )
         if self.canvas.size > _MAX_CANVAS_PIXELS:
             raise InputError("the file's pixels are far smaller than its product's `resolution`")
+        self.index = self._index()
 
     def gather(self, runs: kernels.Runs, canvas: kernels.Keys, out: kernels.Keys) -> None:
         """Copy the keys under the runs into the flat window `out`."""
@@ -104,8 +106,7 @@ class IndexMap:
         bottom, right = np.ceil(rim.max(axis=1) + pad).astype(int).tolist()
         return Window(top, left, bottom, right)
 
-    @cached_property
-    def index(self) -> kernels.Index:
+    def _index(self) -> kernels.Index:
         window, canvas = self._window, (self.canvas.top, self.canvas.left, self.canvas.shape[1])
         if self.is_aligned:
             return np.arange(window.size, dtype=np.uint32)
@@ -143,3 +144,9 @@ class IndexMap:
         for nodes, out in zip(self._nodes, positions, strict=True):
             kernels.expand(nodes, _STEP, top, left, out)
         return positions.reshape(2, -1)
+
+
+@cached(LRUCache(2**25, lambda found: found.index.nbytes), lock=threading.Lock())
+def shared_index_map(grid: GeoBox, window: Window, lattice: Lattice) -> IndexMap:
+    """`open_cube` reads a window once for each pass, and a job once for each product and year."""
+    return IndexMap(grid, window, lattice)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,10 +14,10 @@ from odc.geo.geobox import GeoBox
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading import kernels
-from cropcube.reading.blocks import Block, Raster, open_raster
+from cropcube.reading.blocks import Raster, open_raster
 from cropcube.reading.kernels import Keys, Runs
 from cropcube.reading.keys import key_rule
-from cropcube.reading.lattice import IndexMap, Lattice
+from cropcube.reading.lattice import Lattice, shared_index_map
 from cropcube.space.windows import Window
 from cropcube.store.files import disk_stamp
 from cropcube_catalog.access import Access
@@ -44,8 +44,8 @@ def passes_of(scenes: Iterable[Scene]) -> list[Pass]:
 
 
 @dataclass(frozen=True)
-class _Need:
-    blocks: list[Block]
+class Need:
+    blocks: NDArray[np.int64]  # (block, row and column)
     passes_edge: bool  # some wanted pixels lie beyond the file
 
 
@@ -55,13 +55,13 @@ class Selection:
 
     scene: Scene
     runs: Runs
-    needs: dict[object, _Need] = field(default_factory=dict)  # by the files' layout
+    needs: dict[object, Need] = field(default_factory=dict)  # by the files' layout
 
 
 @dataclass(frozen=True)
 class _Fetched:
     raster: Raster
-    need: _Need
+    need: Need
     data: Sequence[Any]
 
 
@@ -85,7 +85,7 @@ class Sampler:
             edges = np.flatnonzero(np.diff(wanted.ravel(), prepend=False, append=False))
         self._wanted: Runs = edges.astype(np.uint32).reshape(-1, 2)
         self._scratch = np.empty(0, np.uint16)
-        self.index_map = lru_cache(INDEX_MAPS)(lambda lattice: IndexMap(grid, window, lattice))
+        self.index_map = lru_cache(INDEX_MAPS)(partial(shared_index_map, grid, window))
 
     def stacks(
         self, periods: Sequence[Sequence[Pass]], band_groups: Sequence[Sequence[str]]
@@ -118,7 +118,7 @@ class Sampler:
             yield stack
 
     def _paint(self, selection: Selection, name: str, fetched: _Fetched, out: Keys) -> None:
-        if fetched.need.blocks:
+        if fetched.data:
             band, shift = self.product.bands[name], selection.scene.assets[name].shift
             rule = key_rule(band, shift, fetched.raster.nodata)
             with naming(selection.scene, name):
@@ -149,7 +149,7 @@ class Sampler:
         for scenes in passes:
             vacant, selections = self._wanted, []
             for scene, fetched in zip(scenes, files, strict=False):
-                if not (len(vacant) and fetched.need.blocks):
+                if not (len(vacant) and fetched.data):
                     continue
                 with naming(scene, quality):
                     canvas = self._canvas(fetched, kernels.place_states, table)
@@ -168,13 +168,15 @@ class Sampler:
         def header(want: tuple[Selection, str]) -> Raster:
             return self.open(want[0].scene, want[1])
 
-        def blocks(job: tuple[tuple[Selection, str], Raster, _Need]) -> _Fetched:
+        def blocks(job: tuple[tuple[Selection, str], Raster, Need]) -> _Fetched:
             (selection, name), raster, need = job
             with naming(selection.scene, name):
-                return _Fetched(raster, need, raster.fetch(need.blocks) if need.blocks else [])
+                return _Fetched(
+                    raster, need, raster.fetch(need.blocks.tolist()) if len(need.blocks) else []
+                )
 
         rasters = zip(wants, _ahead(header, wants, depth), strict=True)
-        return _ahead(blocks, ((w, r, self._need(*w, r)) for w, r in rasters), depth)
+        return _ahead(blocks, ((w, r, self.need(*w, r)) for w, r in rasters), depth)
 
     def open(self, scene: Scene, name: str) -> Raster:
         href = scene.assets[name].href
@@ -185,7 +187,8 @@ class Sampler:
                 raise InputError(f"{href} holds {raster.dtype}, not 8 or 16-bit integers")
         return raster
 
-    def _need(self, selection: Selection, name: str, raster: Raster) -> _Need:
+    def need(self, selection: Selection, name: str, raster: Raster) -> Need:
+        """The blocks of a file that lie under a selection."""
         layout = (raster.lattice, raster.extent, raster.block_shape)
         if layout not in selection.needs:
             with naming(selection.scene, name):
@@ -198,8 +201,7 @@ class Sampler:
                     (file.top, file.left, *file.shape), raster.block_shape,
                     0 if index_map.is_aligned else index_map.sag + self._reach, needed,
                 )  # fmt: skip
-            blocks = [(row, col) for row, col in np.argwhere(needed).tolist()]
-            selection.needs[layout] = _Need(blocks, passes_edge)
+            selection.needs[layout] = Need(np.argwhere(needed).copy(), passes_edge)
         return selection.needs[layout]
 
     def _canvas(self, fetched: _Fetched, place: Callable[..., None], rule: object) -> Keys:
@@ -210,9 +212,10 @@ class Sampler:
             self._scratch = np.empty(frame.size, np.uint16)
         canvas = self._scratch[: frame.size].reshape(frame.shape)
         file = raster.extent.shifted(-frame.top, -frame.left)
-        rows, cols = raster.block_shape
-        for (row, col), values in zip(need.blocks, raster.decode(fetched.data), strict=True):
-            place(values, canvas, file.top + row * rows, file.left + col * cols, rule)
+        corners = need.blocks * raster.block_shape + (file.top, file.left)
+        for values in raster.decode(fetched.data):
+            place(values, corners, canvas, rule)
+            corners = corners[len(values) :]
         if need.passes_edge:
             canvas[: max(file.top, 0)] = canvas[max(file.bottom, 0) :] = 0
             canvas[:, : max(file.left, 0)] = canvas[:, max(file.right, 0) :] = 0

@@ -73,8 +73,11 @@ def write_shapes(path: Path, shapes: NDArray[np.object_]) -> None:
     pyogrio.raw.write(str(path), wkb, [codes], ["zone"], geometry_type="Unknown", crs=LONLAT)
 
 
-def items(land: BaseGeometry, count: int) -> list[Json]:
-    """The first `count` scenes of the year from Landsat 8 and 9, which fly eight days apart."""
+def items(land: BaseGeometry, count: int = 10**6, drift: float = 1000) -> list[Json]:
+    """The first `count` scenes of the year from Landsat 8 and 9, which fly eight days apart.
+
+    Each lies some `drift` metres off its nominal place, so that no two are alike.
+    """
     shapely.prepare(land)
     rng, found = np.random.default_rng(0), []
     places = [
@@ -87,7 +90,7 @@ def items(land: BaseGeometry, count: int) -> list[Json]:
         # The path to the west is flown seven days later.
         if len(found) < count and (day - 7 * path) % _CYCLE == 8 * (satellite - 8):
             time = datetime(YEAR, 1, 1, 14, tzinfo=UTC) + timedelta(day, 371 * path + 24 * row)
-            drifted = corners + rng.normal(0, 1000, 2)  # no two scenes lie in just one place
+            drifted = corners + rng.normal(0, drift, 2)
             found.append(_item(satellite, path, row, time, epsg, drifted))
     return found
 

@@ -91,7 +91,7 @@ def test_a_detailed_region_is_cut_into_the_pixels_that_it_holds(seed):
 
 
 def test_a_ragged_coast_keeps_its_whole_margin():
-    angles = np.linspace(0, 2 * np.pi, 8000, endpoint=False)
+    angles = np.linspace(0, 2 * np.pi, 12_000, endpoint=False)
     radii = 900_000 + np.random.default_rng(0).uniform(0, 900, len(angles))
     coast = shapely.Polygon(np.column_stack([radii * np.cos(angles), 2e6 + radii * np.sin(angles)]))
     area = Area.of_boundary(Boundary(coast, "EPSG:5070", {}), "EPSG:5070", 30, MARGIN)

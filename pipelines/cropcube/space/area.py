@@ -17,7 +17,7 @@ from cropcube.space.windows import Window
 # Imagery reaches this many pixels past a boundary, so that networks see context at its edge.
 MARGIN = 128
 _WIDEST_MARGIN = 64_000  # metres; it keeps the margin of a very coarse grid on the globe
-_MOST_VERTICES = 5000  # buffering a ragged coast takes far longer than in proportion
+_MOST_VERTICES = 10_000  # buffering a ragged coast takes far longer than in proportion
 SAMPLE_BLOCK = 512
 
 
@@ -76,6 +76,6 @@ class Area:
 
 def _widened(pixels: BaseGeometry, margin: int) -> BaseGeometry:
     """A very detailed boundary is smoothed first, and gets up to a quarter more margin."""
-    if shapely.get_num_coordinates(simple := pixels.simplify(2)) <= _MOST_VERTICES:
-        return simple.buffer(margin, quad_segs=4)
-    return simple.simplify(margin / 8).buffer(margin * 9 / 8, quad_segs=4)
+    if shapely.get_num_coordinates(pixels) <= _MOST_VERTICES:
+        return pixels.simplify(2).buffer(margin, quad_segs=4)
+    return pixels.simplify(margin / 8).buffer(margin * 9 / 8, quad_segs=4)

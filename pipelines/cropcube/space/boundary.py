@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyproj
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError, as_input_error
@@ -38,7 +39,8 @@ def read_boundary(
         raise InputError(f"the boundary {path} does not exist; paths are relative to the job file")
     with as_input_error("the boundary "):
         features = read_features(path, layer=layer, where=where, encoding=encoding)
-    shapes = shapely.make_valid(features.shapes, method="structure", keep_collapsed=False)
+    shapes, broken = features.shapes.copy(), ~shapely.is_valid(features.shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
     for number in np.flatnonzero(~(shapely.area(shapes) > 0)):
         values = [zone_code(column[number]) for column in features.fields.values()]
         if shapes[number] is not None or set(values) - {_NO_ZONE, ""}:  # not just an empty row
@@ -46,7 +48,7 @@ def read_boundary(
                 f"feature {number + 1} of {path} ({', '.join(values[:3])}) holds no polygon; "
                 "repair it, or leave it out with `where`"
             )
-    geometry = polygons_of(shapely.union_all(shapes))
+    geometry = _joined(shapes)
     if geometry.is_empty:
         raise InputError(f"{path} holds no polygon" + (f" where {where}" if where else ""))
     if not features.crs:
@@ -60,7 +62,7 @@ def read_boundary(
     if zone_field is not None:
         codes = np.array([zone_code(value) for value in features.column(zone_field)])
         for code in np.unique(codes):
-            zones[str(code)] = polygons_of(shapely.union_all(shapes[codes == code]))
+            zones[str(code)] = _joined(shapes[codes == code])
     return Boundary(geometry, features.crs, zones)
 
 
@@ -71,6 +73,12 @@ def _check_projected(bounds: tuple[float, float, float, float], crs: str, path: 
         raise InputError(
             f"{path} would be {span:,.0f} m across in {pyproj.CRS(crs).name}; give its true CRS"
         )
+
+
+def _joined(shapes: NDArray[np.object_]) -> BaseGeometry:
+    """A union takes a second for a detailed coast, even if there is nothing to join it to."""
+    is_alone = len(shapes) == 1 and isinstance(shapes[0], shapely.Polygon | shapely.MultiPolygon)
+    return polygons_of(shapes[0] if is_alone else shapely.union_all(shapes))
 
 
 def check_lonlat(bounds: tuple[float, float, float, float], what: str) -> None:

@@ -160,9 +160,8 @@ def plan_stack(
 
 def default_tile(pixels: float, bytes_a_pixel: int) -> int:
     """Large tiles decode fewer blocks twice; a small area still needs several, to use the cores."""
-    for side in (2048, 1024, 512):
-        enough = side == 512 or 4 * side**2 <= pixels
-        if enough and side**2 * bytes_a_pixel <= TILE_BYTES:
+    for side, least in ((2048, 4096**2), (1536, 4096**2), (1024, 2048**2), (512, 0)):
+        if pixels >= least and side**2 * bytes_a_pixel <= TILE_BYTES:
             return side
     return 256
 

@@ -61,6 +61,21 @@ services:
     volumes:
       - storage:/data
 
+  bucket:
+    <<: *cropcube
+    restart: "no"
+    # SeaweedFS makes a bucket when something is put into it.
+    command:
+      - python
+      - -c
+      - |
+        from cropcube_catalog.paths import path_of, write_bytes
+        write_bytes(path_of("s3://results/.made"), b"")
+    environment:
+      <<: *storage
+      CROPCUBE_RETRIES: "100"  # while the storage starts
+    depends_on: [storage]
+
   catalog:
     <<: *cropcube
     # It ends, and is started again, until a run has published.
@@ -138,7 +153,10 @@ services:
     command: /jobs/job.toml
     environment:
       <<: [*storage, *dask, *ray]
-    depends_on: [dask-worker, ray-worker]
+    depends_on:
+      bucket: {condition: service_completed_successfully}
+      dask-worker: {condition: service_started}
+      ray-worker: {condition: service_started}
 
 volumes:
   storage:

@@ -31,7 +31,7 @@ def until(is_so, seconds=120, explain=lambda: "it never happened"):
     return answer
 
 
-def on_tmpfs(folder, command, size="1m"):
+def on_tmpfs(folder, command, size="64m"):
     """The command, for which `folder` is a small, empty disk that nobody else sees."""
     script = f'mount -t tmpfs -o size={size} tmpfs "$0" && exec "$@"'
     return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder, *command]
@@ -85,10 +85,33 @@ class Machine:
         return self
 
     def family(self):
-        try:
-            return [self.process, *self.process.children(recursive=True)]
-        except psutil.NoSuchProcess:
-            return []
+        """What lives of the session that it started, orphans too."""
+        found = []
+        for pid in psutil.pids():
+            with suppress(ProcessLookupError, psutil.NoSuchProcess):
+                if os.getsid(pid) == self.process.pid:
+                    process = psutil.Process(pid)
+                    found += [process] * (process.status() != psutil.STATUS_ZOMBIE)
+        return found
+
+    def sender(self, request):
+        """Its process that sent a request which is still open, if any."""
+        for process in self.family():
+            with suppress(psutil.Error):
+                if any(each.laddr.port == request.port for each in process.net_connections("tcp")):
+                    return process
+        return None
+
+    def ends(self, *statuses):
+        """Wait for one of these exit statuses. No ending excuses a traceback."""
+        until(lambda: self.process.poll() is not None, 300, lambda: self.log[-3000:])
+        assert self.process.returncode in statuses, self.log[-3000:]
+        assert "Traceback" not in self.log, self.log[-3000:]
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(60)
 
     def kill(self):
         """Pull the plug: its children die too."""
@@ -114,6 +137,9 @@ class Cluster(ExitStack):
 
     def start(self, command, env):
         return self.enter_context(Machine(command, env, self.hidden))
+
+    def sender(self, request):
+        return next(filter(None, (worker.sender(request) for worker in self.workers)))
 
 
 class DaskCluster(Cluster):

@@ -23,6 +23,13 @@ class Request:
     method: str
     path: str
     """In the bucket, without a leading slash."""
+    port: int
+    """The sender's."""
+
+
+def client(env):
+    config = {name.lower(): value for name, value in env.items() if name.startswith("AWS_")}
+    return S3Store(BUCKET, config=config, client_options={"allow_http": True})
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -40,7 +47,7 @@ class Relay(BaseHTTPRequestHandler):
             raise ConnectionResetError
         signed = re.search(r"Credential=([^/]+)", self.headers.get("Authorization", ""))
         path = unquote(urlsplit(self.path).path).removeprefix(f"/{BUCKET}").lstrip("/")
-        request = Request(signed[1] if signed else "", self.command, path)
+        request = Request(signed[1] if signed else "", self.command, path, self.client_address[1])
         if status := self.server.fault(request):
             content = b"<Error><Code>InternalError</Code></Error>"
             headers = [("Content-Length", len(content))]
@@ -70,7 +77,7 @@ class Storage(ThreadingHTTPServer):
 
     def __init__(self, direct, workers_secret):
         super().__init__(("127.0.0.1", 0), Relay)
-        self.upstream = urlsplit(direct["AWS_ENDPOINT"]).netloc
+        self.direct, self.upstream = direct, urlsplit(direct["AWS_ENDPOINT"]).netloc
         self.driver = direct | {"AWS_ENDPOINT": f"http://127.0.0.1:{self.server_port}"}
         self.workers = self.driver | {
             "AWS_ACCESS_KEY_ID": "workers",
@@ -78,8 +85,7 @@ class Storage(ThreadingHTTPServer):
         }
         self.requests = []
         self.fault = lambda request: None
-        config = {name.lower(): value for name, value in direct.items()}
-        self.bucket = S3Store(BUCKET, config=config, client_options={"allow_http": True})
+        self.bucket = client(direct)
 
     def handle_error(self, *_):
         """Clients are killed in the middle of requests."""

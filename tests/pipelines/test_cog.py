@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 from odc.geo.geobox import GeoBox
 
 from cropcube.errors import InputError
+from cropcube.reading.datasets import open_dataset
 from cropcube.space.windows import Window
 from cropcube.store import mosaic, pyramid, tiff
 from cropcube.store.cog import MapTags, read_map_header, write_cog
@@ -124,6 +125,12 @@ def test_gdal_reads_a_mosaic_as_one_map_with_overviews(tiled):
     with rasterio.open(path.parent / "map.tiles/0_1024.tif") as part:
         assert part.transform @ (0, 0) == CORNER @ (1024, 0)
     assert read_map_header(path)[1] == TAGS
+
+
+def test_a_missing_tile_is_not_read_as_no_data(tiled):
+    (tiled[0].parent / "map.tiles/0_1024.tif").unlink()
+    with pytest.raises(InputError, match="0_1024"), open_dataset(str(tiled[0])) as dataset:
+        dataset.read(1)
 
 
 @pytest.mark.parametrize(

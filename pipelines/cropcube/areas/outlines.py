@@ -21,7 +21,7 @@ from cropcube_catalog.paths import AnyPath, staged
 
 SUFFIXES = (".gpkg", ".parquet")
 MOST_CORNERS = 50_000_000  # each takes about 150 bytes on the way to a file
-_THREADS, _CHUNK = 4, 10_000
+_THREADS = 4
 
 
 class TooManyCornersError(InputError):
@@ -92,8 +92,7 @@ def _hectares_a_pixel(map: ClassMap, shapes: NDArray[np.object_]) -> NDArray[np.
     if ground.uniform is not None:
         return ground.uniform
     centres = shapely.get_coordinates(shapely.centroid(shapes)) - 0.5
-    parts = np.split(centres, range(_CHUNK, len(centres), _CHUNK))
-    return np.concatenate([ground.at(part[:, 1], part[:, 0]) for part in parts])
+    return ground.at(centres[:, 1], centres[:, 0])
 
 
 def write_outlines(path: AnyPath, outlines: Outlines) -> None:

@@ -9,6 +9,7 @@ from typer import Option
 
 import cropcube
 from cropcube.cli import areas, catalog, jobs, models, spectra, yields
+from cropcube.cli.imports import import_alone
 
 app = typer.Typer(
     help="Crop maps from satellite archives.",
@@ -44,6 +45,9 @@ def _options(
     # away from them, now and at exit, saves a third of a second.
     if not {"-h", "--help"} & set(sys.argv):
         gc.disable()
+        if context.invoked_subcommand in ("area", "assess", "polygons", "rotation", "sample"):
+            import_alone("odc.geo")
         getattr(cropcube, str(context.invoked_subcommand), None)
         gc.freeze()
+        gc.set_threshold(50_000)  # a continent's scenes are as many again
         gc.enable()

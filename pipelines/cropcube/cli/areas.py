@@ -1,11 +1,11 @@
 """The commands that measure a map."""
 
-import sys
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 import cropcube
+from cropcube.cli.imports import import_alone
 from cropcube.cli.options import CLASSES, Encoding, Json, emit
 
 app = Typer()
@@ -125,20 +125,6 @@ def rotation(
 
 def _run(name: str, as_json: bool, **options: Any) -> None:
     """Each command's options are the arguments of its function."""
-    if options["zones"] and "pandas" not in sys.modules:
-        _import_pyogrio_alone()
+    if options["zones"]:
+        import_alone("pyogrio")
     emit(getattr(cropcube, name)(**options), as_json, "areas")
-
-
-def _import_pyogrio_alone() -> None:
-    """It loads any table library that it finds, for a third of the time that a county takes.
-
-    Zones need only its raw reader. This is for the command line: a program may want the rest.
-    """
-    hidden: dict[str, Any] = dict.fromkeys({"geopandas", "pandas", "pyarrow"} - set(sys.modules))
-    sys.modules.update(hidden)
-    try:
-        import pyogrio  # noqa: F401
-    finally:
-        for name in hidden:
-            del sys.modules[name]

@@ -149,12 +149,11 @@ def open_dataset(
         name = remote.name
     elif not Path(href).exists():
         raise InputError(f"{href} does not exist")
-    # GDAL's own threads cannot call back into Python.
-    threads = {"VRT_NUM_THREADS": 1} if remote else {}
+    # A VRT's own threads cannot call back into Python, and read a missing source as no data.
     try:
         with (
             _turn(name, is_remote=remote is not None),
-            rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, **threads),
+            rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, VRT_NUM_THREADS=1),
             rasterio.open(name, opener=remote and remote.open) as dataset,
         ):
             yield dataset

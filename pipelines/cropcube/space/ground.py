@@ -13,6 +13,7 @@ from cropcube.space.windows import Window
 _RADIUS, _ECCENTRICITY_SQUARED = 6378137.0, 6.69437999014e-3  # WGS 84
 _SPACING = 10_000  # metres between nodes, over which area is linear to a part in a million
 _MOST_NODES = 257
+_CHUNK = 4096  # pixels at a time, each with a weight for every node
 
 Floats = NDArray[np.float64]
 
@@ -55,8 +56,11 @@ class Ground:
         return down[:, used], self.hectares[used] @ across.T
 
     def at(self, rows: NDArray[Any], cols: NDArray[Any]) -> Floats:
-        along = _blend(rows, self.rows) @ self.hectares
-        return np.asarray((along * _blend(cols, self.cols)).sum(axis=1))
+        found = np.empty(len(rows))
+        for part in (slice(start, start + _CHUNK) for start in range(0, len(rows), _CHUNK)):
+            along = _blend(rows[part], self.rows) @ self.hectares
+            found[part] = (along * _blend(cols[part], self.cols)).sum(axis=1)
+        return found
 
 
 def _blend(places: NDArray[Any], nodes: Floats) -> Floats:

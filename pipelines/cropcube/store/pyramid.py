@@ -22,7 +22,7 @@ from cropcube.store.tiff import Level
 BLOCK = 512
 _DEPTH = 3  # levels that a thread makes of what it has read
 _SIDE = BLOCK << (_DEPTH - 1)
-_EFFORT = 1
+_EFFORT = 5  # libdeflate takes a fifth longer than at 1, and class maps come out a third smaller
 _IN_MEMORY = 2**26  # bytes of blocks; more wait on the disk
 _MOST_THREADS = 8
 

@@ -114,8 +114,12 @@ def test_compose_runs_a_job_and_lets_nobody_in_without_a_secret(reference, tmp_p
         # A user who lacks the certificate or has another token is told so.
         run = ["cropcube", "run", "/jobs/job.toml", "--output=s3://results/other"]
         bare = {k: v for k, v in services["run"]["environment"].items() if "DASK" not in k}
-        assert "Dask" in up.run([*run, "--dask=tcp://dask-scheduler:8786"], bare).ends(2).log
-        stranger = up.run([*run, "--ray=ray://ray-head:10001"], bare | {"RAY_AUTH_TOKEN": "wrong"})
+        for scheme, words in (("tcp", "no Dask scheduler"), ("tls", "needs a certificate")):
+            assert (
+                words in up.run([*run, f"--dask={scheme}://dask-scheduler:8786"], bare).ends(2).log
+            )
+        run += ["--dask=tls://dask-scheduler:8786", "--ray=ray://ray-head:10001"]
+        stranger = up.run(run, services["run"]["environment"] | {"RAY_AUTH_TOKEN": "wrong"})
         assert "token" in stranger.ends(2).log
 
 

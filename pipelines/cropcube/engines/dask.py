@@ -14,7 +14,7 @@ from typing import Any, cast
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, Worker
+from distributed import Client, KilledWorker, LocalCluster, Security, Worker
 from distributed.protocol.pickle import dumps
 from distributed.system import MEMORY_LIMIT
 
@@ -56,6 +56,8 @@ def dask_pool(address: str | None, threads: int | None) -> Iterator[Pool]:
         if address is None:
             stack.enter_context(dask.config.set(_QUIET))
             cluster = stack.enter_context(_embedded(threads))
+        elif address.startswith("tls://"):
+            _require_certificate(address)
         try:
             client = Client(cluster or address, set_as_default=False, timeout="15s")
         except (OSError, ValueError) as error:
@@ -106,6 +108,16 @@ class _Size:
             )
         self._waiting.on(None if self._threads else f"Dask workers at {self._address}")
         return 2 * self._threads + min(_BACKLOG_A_THREAD * max(self._threads, 1), _MOST_BACKLOG)
+
+
+def _require_certificate(address: str) -> None:
+    """Without one, Dask raises a TypeError and then hangs for half a minute."""
+    settings = Security().get_tls_config_for_role("client")
+    if not (settings["ca_file"] and settings["cert"]):
+        raise InputError(
+            f"{address} needs a certificate; set distributed.comm.tls.ca-file, .client.cert and "
+            ".client.key in Dask's configuration"
+        )
 
 
 def _deaths(error: BaseException) -> int:

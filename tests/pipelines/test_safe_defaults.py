@@ -44,6 +44,7 @@ def test_a_model_and_its_map_do_not_tell_where_in_a_cell_field_points_lie(tmp_pa
         model = cropcube.train(image, field, tmp_path / "model", **QUICK).model
         map = cropcube.predict(model, image, tmp_path / "map.tif").map
         seen = json.loads((model / "model.json").read_text())["provenance"]["seen"]
+        seen = [entry | {"key": None} for entry in seen]  # the training's fingerprint
         recorded.append((seen, read_map_header(map)[1].trained_on))
         with pytest.raises(cropcube.InputError, match="trained on every labelled place"):
             cropcube.assess(map, field)

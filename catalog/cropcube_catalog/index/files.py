@@ -5,12 +5,12 @@ cache, so the catalog may be read-only or somebody else's.
 """
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cropcube_catalog.cache import cache_folder
 from cropcube_catalog.errors import CatalogError
 from cropcube_catalog.hrefs import is_url, is_web
 from cropcube_catalog.index.root import Root
@@ -108,6 +108,5 @@ def _opened(root: Root, href: str) -> "Index | None":
 
 
 def _cached(root: Root) -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    folder = Path(os.environ.get("CROPCUBE_CACHE") or Path(base, "cropcube"))
-    return folder / "indexes" / f"{hashlib.sha256(root.href.encode()).hexdigest()[:24]}.parquet"
+    name = hashlib.sha256(root.href.encode()).hexdigest()[:24]
+    return cache_folder() / "indexes" / f"{name}.parquet"

@@ -78,10 +78,7 @@ def checked(
     if not len(classes):
         note = "no row has a label yet"
     elif not matrix.any() and left_out:
-        note = (
-            "the model was trained on every labelled place, or in the same square kilometre; "
-            "test farther away, or train with exact places"
-        )
+        note = "the model was trained on every labelled place; test on others"
     elif not matrix.any():
         note = "no labelled place is on mapped ground (are longitude and latitude swapped?)"
     return replace(

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from cropcube.reading.labels import Labels
 
 _NO_SAMPLE = "pixel counts carry the map's errors; for estimates, label a `cropcube sample`"
+_CELLS = (
+    "any field data count as training ground with the square kilometre around them, since their "
+    "exact places are known only where the model was trained: map and assess there"
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,15 @@ def counted(counts: Tally) -> MapResult:
     named = {str(zone): figures.by_name(map.names, values) for zone, values in by_zone.items()}
     entries = figures.counted(counts, _NO_SAMPLE) if map.grid.crs else []
     return MapResult(map.path.name, map.path, pixels, named, None, 0, hectares=entries)
+
+
+def explained(result: MapResult, map: ClassMap) -> MapResult:
+    """Say so if whole cells were left out, where the user who trained the model loses less."""
+    if not (map.tags.key and result.training_pixels):
+        return result
+    if result.accuracy is None:
+        return replace(result, note=f"{result.note} ({_CELLS})")
+    return replace(result, notes=[*result.notes, _CELLS])
 
 
 def outlines_in(

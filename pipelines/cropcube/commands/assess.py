@@ -59,6 +59,7 @@ def assess(
     else:
         outlined = _against_outlines(opened, area, source, year, encoding, field)
         result = outlined or against_file(opened, area, source, year, encoding, field, classes)
+    result = measuring.explained(result, opened)
     if result.accuracy is None and result.reference != "sample":
         raise InputError(f"there is nothing to assess in {source}: {result.note}")
     result = replace(result, unit=unit, tables=[str(table)] if table else [])

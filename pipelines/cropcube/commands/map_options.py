@@ -11,6 +11,7 @@ from cropcube.commands.label_codes import scheme_for
 from cropcube.commands.options import class_scheme, path_list
 from cropcube.errors import InputError
 from cropcube.reading.datasets import open_dataset
+from cropcube.reading.field_options import is_table
 from cropcube.space.area import Area
 from cropcube.space.grid import check_size
 from cropcube.store.cog import MapTags, read_map_header
@@ -38,13 +39,18 @@ def open_map(map: str | AnyPath, classes: Classes, *, is_coded: bool = True) -> 
     path = located(map)
     if path.suffix == ".tif" and not path.is_file() and path.with_suffix(".vrt").is_file():
         raise InputError(f"{path} does not exist; a very large map is {path.with_suffix('.vrt')}")
+    if is_table(path):
+        raise InputError(
+            f"{path} is a table, not a map; `cropcube predict` gives the accuracy of a table that "
+            "has a label column"
+        )
     grid, tags = read_map_header(path)
     check_size(grid.width, grid.height, f"{path} is", "cut it into parts")
     with open_dataset(str(path)) as dataset:
         if dataset.count != 1 or dataset.descriptions[0] == "confidence":
             raise InputError(f"{path} is not one band of classes; give a class raster")
     if tags:
-        return ClassMap(path, grid, tags)
+        return ClassMap(path, grid, tags.exactly(grid))
     if not classes:
         raise InputError(f"{path} does not name its classes; give --classes, such as cdl-corn-soy")
     scheme = scheme_for([path], class_scheme(classes)) if is_coded else class_scheme(classes)

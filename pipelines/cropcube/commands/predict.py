@@ -9,18 +9,18 @@ from cropcube.commands.options import Periods, dated, path_list
 from cropcube.engines.mapper import local_pool
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
+from cropcube.learning.left_out import map_tags
 from cropcube.learning.probing import check_depth, check_scale, probe
 from cropcube.learning.seasons import SEASON, Alignment, is_wanted
-from cropcube.learning.seen import trained_on
 from cropcube.reading.datasets import images_in
 from cropcube.reading.field_options import is_table
 from cropcube.reading.images import RasterImage
 from cropcube.results.models import FolderResult, PredictResult, TableResult
 from cropcube.space.area import Area
-from cropcube.space.grid import apply, shape_of
+from cropcube.space.grid import shape_of
 from cropcube.steps.mapping import WINDOW_VALUES, Model, plan_map, survey
 from cropcube.steps.tiled import fill
-from cropcube.store.cog import MapTags, read_map_header, write_cog
+from cropcube.store.cog import read_map_header, write_cog
 from cropcube_catalog.paths import is_bucket, path_of, scratch
 from cropcube_models.inputs import Inputs, match_inputs
 
@@ -52,9 +52,10 @@ def predict(
     It runs in this process, or on Ray at the address `ray` ("local" starts one here, with an actor
     for each GPU), whose workers must see the same files. `model` may be in a bucket.
     An earlier map is replaced; any other file only with `overwrite`.
-    A table of samples gives the same table with a `predicted` column. `align` is "shift" or
-    "stretch" to move the imagery's season to the model's. A folder of images gives a folder of
-    maps. Outside `mask` (polygons, or a raster's classes or codes `mask_keep`) a map is "other".
+    A table of samples gives the same table with a `predicted` column, and the accuracy if it has
+    labels. `align` is "shift" or "stretch" to move the imagery's season to the model's. A folder
+    of images gives a folder of maps.
+    Outside `mask` (polygons, or a raster's classes or codes `mask_keep`) a map is "other".
     """
     source, target = path_list([image, output])
     targets = {"class": target} | ({"confidence": path_list(confidence)[0]} if confidence else {})
@@ -71,7 +72,9 @@ def predict(
         samples = read_samples(
             source, periods=dated(periods), scale=scale, offset=offset, encoding=encoding
         )
-        return predict_table(loaded, samples, target, align)
+        return predict_table(loaded, samples, target, align, year)
+    if source.suffix == ".zarr":
+        raise InputError(f"{source} is no raster; to map a job's composite, give the job a [map]")
     jobs = _in_folder(source, targets) if source.is_dir() else {source: targets}
     written = [path for paths in jobs.values() for path in paths.values()]
     _check_distinct([*read, *jobs], written)
@@ -107,8 +110,7 @@ def predict(
             made = paths["class"], paths.get("confidence"), shape_of(grid), spec.classes.names
             outputs.append(tiles)
             results.append(PredictResult(*made, survey(tiles, series, area, spec, thread_pool)))
-            seen = trained_on(spec, grid, year, identity)
-            tags.append(MapTags(spec.classes, apply(grid.affine, seen)))
+            tags.append(map_tags(spec, grid, year, identity))
         if ray:
             from cropcube.commands.predict_ray import fill_on_ray
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cropcube.commands.score_samples import scored
 from cropcube.errors import InputError, as_input_error
 from cropcube.learning import seasons
 from cropcube.learning.probing import check_scale
@@ -32,7 +33,9 @@ def check_table_target(target: Path, overwrite: bool) -> None:
             raise InputError(f"{target} exists and holds no predictions; add --overwrite")
 
 
-def predict_table(model: Model, samples: Samples, target: Path, align: str) -> TableResult:
+def predict_table(
+    model: Model, samples: Samples, target: Path, align: str, year: int | None
+) -> TableResult:
     """A row with no clear period gets no class. An aligned table is taken to have one season."""
     spec, table = model.spec, samples.table
     if table.find(PREDICTED) and not table.find(CONFIDENCE):
@@ -55,6 +58,5 @@ def predict_table(model: Model, samples: Samples, target: Path, align: str) -> T
         target, frame.assign(**{PREDICTED: names[result.classes], CONFIDENCE: result.confidence})
     )
     counts = np.bincount(result.classes, minlength=len(names)).tolist()
-    return TableResult(
-        target, dict(zip(spec.classes.names, counts[1:], strict=True)), counts[0], warnings
-    )
+    rows = dict(zip(spec.classes.names, counts[1:], strict=True))
+    return scored(TableResult(target, rows, counts[0], warnings), table, result.classes, spec, year)

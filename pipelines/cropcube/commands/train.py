@@ -77,6 +77,7 @@ def train(
             sources = raster_sources(pairs, scheme, earlier, work, stored, fields, year)
             training = RasterTraining(folder, settings, start, sources, exact_places=exact_places)
         spec = read_spec(folder) if training.is_done() else training.run()
+        training.keep_places()
     return TrainResult(
         folder,
         spec.arch,

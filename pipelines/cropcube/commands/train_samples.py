@@ -10,10 +10,9 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.learning.seen import seen_at
 from cropcube.learning.training import SampleTraining
 from cropcube.progress import say
-from cropcube.reading.field_data import LABEL, YEAR, places_in
+from cropcube.reading.field_data import LABEL, YEAR, Shapes, places_in
 from cropcube.reading.field_options import FieldOptions
 from cropcube.reading.samples import Samples
-from cropcube.results import Json
 from cropcube.tables.read import Table
 from cropcube_models.class_names import classes_of
 from cropcube_models.classes import ClassScheme
@@ -42,21 +41,26 @@ def sample_training(
     names = [fields.label] if fields.label else LABEL
     labels = [each.table.text(each.table.require(*names)) for each in tables]
     scheme = scheme or scheme_of_labels(np.concatenate(labels))
-    sets, seen = [], []
+    sets, found = [], []
     for each, texts in zip(tables, labels, strict=True):
         with as_input_error(f"{each.table.path}: "):
             classes = classes_of(texts, scheme)
         sets.append(Points(each.series(inputs), classes))
         if not len(sets[-1].usable()):
             raise InputError(f"no row of {each.table.path} has both a label and a clear period")
-        seen += _seen(each.table, classes > 0, fields, year, exact_places)
-    return SampleTraining(folder, settings, base, sets, inputs, scheme, seen)
+        found += _places(each.table, classes > 0, fields, year)
+    places = [entry for each in found for entry in seen_at(*each, exact=True)]
+    cells = (entry for each in found for entry in seen_at(*each, exact=False))
+    seen = places if exact_places else list(cells)
+    return SampleTraining(
+        folder, settings, base, sets, inputs, scheme, seen, places, exact_places=exact_places
+    )
 
 
-def _seen(
-    table: Table, is_learnt: NDArray[np.bool_], fields: FieldOptions, year: int | None, exact: bool
-) -> list[Json]:
-    """Where the labelled rows are. A row's own year comes before `year`."""
+def _places(
+    table: Table, is_learnt: NDArray[np.bool_], fields: FieldOptions, year: int | None
+) -> list[tuple[Shapes, int | None]]:
+    """Where the labelled rows are, by year. A row's own year comes before `year`."""
     places, is_placed = places_in(table, fields.crs, fields.datum)
     if unplaced := np.count_nonzero(is_learnt & ~is_placed):
         say(
@@ -65,11 +69,6 @@ def _seen(
         )
     years = table.text(column) if (column := table.find(*YEAR)) else np.full(len(places), "")
     return [
-        entry
+        (places[is_learnt & is_placed & (years == text)], int(text) if text.isdecimal() else year)
         for text in np.unique(years).tolist()
-        for entry in seen_at(
-            places[is_learnt & is_placed & (years == text)],
-            int(text) if text.isdecimal() else year,
-            exact=exact,
-        )
     ]

@@ -1,7 +1,7 @@
 """The ground whose labels a model has learnt, which must not count in its accuracy.
 
 Models and maps are published, and field data show where people farm. So their places are recorded
-only as the cells that hold them, unless the user asks for more.
+only as the cells that hold them, unless the user asks for more. `left_out` knows them exactly.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from cropcube.space.masks import LEAST_POLYGON, outline, polygons_of
 from cropcube.space.windows import Window
 from cropcube_models.spec import ModelSpec
 
-_POINT_REACH = 45  # metres around a sample: its own pixel, on any grid of 30 m
+POINT_REACH = 45  # metres around a sample: its own pixel, on any grid of 30 m
 _CELL = 0.01  # degrees, about a kilometre
 
 
@@ -59,6 +59,19 @@ def seen_in(
         {key: where, "year": year, "wkt": shapely.to_wkt(shapely.union_all(grounds), 8)}
         for (key, where, year), grounds in parts.items()
     ] + [entry for year, found in fields.items() for entry in _cells(np.array(found), year)]
+
+
+def places_of(sources: Sequence[Source]) -> list[Json]:
+    """Exactly where the sources' field data are, whether learnt from or held out."""
+    fields: dict[int | None, list[BaseGeometry]] = {}
+    for source in sources:
+        if source.label_files.field_ground is not None:
+            fields.setdefault(source.year, []).extend(_fields_in(source, source.region))
+    return [
+        entry
+        for year, found in fields.items()
+        for entry in seen_at(np.array(found, object), year, exact=True)
+    ]
 
 
 def _fields_in(source: Source, ground: BaseGeometry) -> list[BaseGeometry]:
@@ -106,8 +119,14 @@ def trained_on(spec: ModelSpec, grid: GeoBox, year: int | None, identity: object
     The same ground in another year is new data, if both years are known. A raster with no CRS is
     known by `identity`.
     """
+    return ground_on(spec.provenance.get("seen", ()), grid, year, identity)
+
+
+def ground_on(
+    entries: Sequence[Json], grid: GeoBox, year: int | None, identity: object
+) -> BaseGeometry:
     whole, parts, points = outline(Window.whole(grids.shape_of(grid))), [], []
-    for seen in spec.provenance.get("seen", ()):
+    for seen in entries:
         ground = shapely.from_wkt(seen["wkt"])
         if grid.crs is None or "crs" not in seen:
             if seen.get("image") == identity:
@@ -135,7 +154,7 @@ def _beyond(cells: NDArray[np.object_], grid: GeoBox) -> list[BaseGeometry]:
 
 
 def _reach(grid: GeoBox) -> int:
-    return max(1, int(_POINT_REACH / grids.pixel_metres(grid)))
+    return max(1, int(POINT_REACH / grids.pixel_metres(grid)))
 
 
 def _around(points: NDArray[np.float64], grid: GeoBox) -> list[BaseGeometry]:

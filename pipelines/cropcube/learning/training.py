@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 from cropcube.engines.trainers import Progress, Trainers
 from cropcube.errors import InputError, as_input_error
-from cropcube.learning.seen import overlap, seen_in
+from cropcube.learning.seen import overlap, places_of, seen_in
 from cropcube.learning.sources import Source
 from cropcube.progress import say, track
 from cropcube.results import Json
+from cropcube.store import private
 from cropcube.store.files import digest, fingerprint, stamp
 from cropcube.store.models import model_at
 from cropcube_catalog.paths import AnyPath, copy, remove, replace_folder, scratch, version_of
@@ -48,6 +49,15 @@ class Training(ABC):
         self, work: Path, base: Path | None, progress: Progress
     ) -> tuple[ModelSpec, list[Json]]:
         """Train into `work`/model. Returns the spec, and the ground that was learnt from."""
+
+    @abstractmethod
+    def _places(self) -> list[Json]:
+        """Exactly where the field data are."""
+
+    def keep_places(self) -> None:
+        """Let this user's assessments leave out the field data themselves, not their cells."""
+        if not self.exact_places and (places := self._places()):
+            private.keep(self.fingerprint, places)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -122,6 +132,7 @@ class Training(ABC):
             if not is_first:
                 return
             earlier = read_spec(base).provenance.get("seen", []) if base else []
+            seen = [each | {"key": self.fingerprint} if "cell" in each else each for each in seen]
             provenance = {
                 "fingerprint": self.fingerprint,
                 "weights_sha256": digest(own / _MODEL / WEIGHTS_FILE),
@@ -150,6 +161,9 @@ class RasterTraining(Training):
             )
             for s in self.sources
         ]
+
+    def _places(self) -> list[Json]:
+        return places_of(self.sources)
 
     def _fit(
         self, work: Path, base: Path | None, progress: Progress
@@ -183,6 +197,10 @@ class SampleTraining(Training):
     inputs: Inputs
     classes: ClassScheme
     seen: list[Json] = field(default_factory=list)
+    places: list[Json] = field(default_factory=list)
+
+    def _places(self) -> list[Json]:
+        return self.places
 
     def _data(self) -> object:
         return [each.digest() for each in self.sets], self.inputs, self.classes, self.seen

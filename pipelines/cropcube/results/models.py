@@ -1,6 +1,6 @@
 """Results of training and prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cropcube.results import Json
@@ -30,12 +30,18 @@ class PredictResult:
 
 @dataclass(frozen=True)
 class TableResult:
-    """`rows` counts the rows given each class. The `cloudy` ones have no clear period, and none."""
+    """`rows` counts the rows given each class. The `cloudy` ones have no clear period, and none.
+
+    `accuracy` is against the table's labels, if it has any, less the `training_rows`.
+    """
 
     table: Path
     rows: dict[str, int]
     cloudy: int
     warnings: list[str]
+    accuracy: Json | None = None
+    training_rows: int = 0
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

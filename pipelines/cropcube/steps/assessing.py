@@ -93,6 +93,7 @@ def assess_map(
             result = measuring.against_labels(map, unit.area, labels, start_pool)
         else:
             result = replace(measuring.counted(tally(map, unit.area, start_pool)), note=note)
+    result = measuring.explained(result, map)
     if overlap := zones.overlap_in(unit.area):
         notes.append(f"{overlap}, and shared ground counts only in the later one")
     notes += result.notes

@@ -53,7 +53,7 @@ def opened(path: AnyPath) -> ClassMap:
     grid, tags = read_map_header(path)
     if tags is None:
         raise InputError(f"{path} is no longer the job's map; delete it and run again")
-    return ClassMap(path, grid, tags)
+    return ClassMap(path, grid, tags.exactly(grid))
 
 
 def is_whole(

@@ -8,16 +8,14 @@ from cropcube.areas import zones
 from cropcube.engines.results import StartPool
 from cropcube.engines.runner import Pool
 from cropcube.job.schema import MapTable
-from cropcube.learning.seen import trained_on
+from cropcube.learning.left_out import map_tags
 from cropcube.results.maps import MapResult
-from cropcube.space.grid import apply
 from cropcube.steps import assessing, exporting, outlining
 from cropcube.steps.labels import why_no_labels
 from cropcube.steps.mapping import MapTask, Model
 from cropcube.steps.modelling import labels_for
 from cropcube.steps.planning import SitePlan
 from cropcube.steps.tiled import TiledOutput
-from cropcube.store.cog import MapTags
 from cropcube.store.files import fingerprint, read_record, write_json
 
 SUMMARY, ZONES = "map.json", f"map{zones.SUFFIX}"
@@ -49,7 +47,7 @@ def finish(
         return result
     unit, grid, scheme = site.unit, site.unit.area.grid, model.spec.classes
     (unit.folder / SUMMARY).unlink(missing_ok=True)
-    tags = MapTags(scheme, apply(grid.affine, trained_on(model.spec, grid, unit.year, None)))
+    tags = map_tags(model.spec, grid, unit.year, None)
     labels, note = labels_for(site, scheme), ""
     if labels is None:
         has_some = site.labels and site.labels.files

@@ -71,6 +71,7 @@ class Run:
                         self.ray, self.plan.job.compute.trainers, self.plan.job.compute.gpu_share
                     )
                 )
+            training.keep_places()
             yield StepResult("train", name, training.folder, 1, int(needed))
 
     def map(self) -> Iterator[StepResult]:

@@ -14,8 +14,10 @@ from odc.geo.geobox import GeoBox
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.reading.datasets import grid_of, open_dataset
+from cropcube.results import Json
 from cropcube.space.grid import crs_of, reproject, shape_of
 from cropcube.space.windows import Window
+from cropcube.store import private
 from cropcube.store.tiff import Tags, tags_of, write_tiff
 from cropcube_catalog.paths import AnyPath, staged
 from cropcube_models.classes import ClassScheme
@@ -31,10 +33,16 @@ _TAG = "CROPCUBE"
 class MapTags:
     classes: ClassScheme
     trained_on: BaseGeometry  # in the map's CRS: ground that must not count in its accuracy
+    key: str | None = None  # set while that holds whole cells: of the exact ground, if it is kept
+
+    def exactly(self, grid: GeoBox) -> "MapTags":
+        """For assessing, never for writing: with field data's own places, if they are kept here."""
+        kept = self.key and private.recall(self.key)
+        return MapTags(self.classes, _ground(kept, grid)) if kept else self
 
     def to_json(self, crs: str | None = None) -> str:
         record = {"classes": self.classes.to_json(), "trained_on": self.trained_on.wkt}
-        return json.dumps({"format": FORMAT_VERSION, "crs": crs, **record})
+        return json.dumps({"format": FORMAT_VERSION, "crs": crs, "key": self.key, **record})
 
     @property
     def colors(self) -> list[tuple[int, ...]]:
@@ -58,10 +66,14 @@ def read_map_header(path: AnyPath) -> tuple[GeoBox, MapTags | None]:
         return grid, None
     record = json.loads(text)
     classes = ClassScheme.from_json(record["classes"])
+    return grid, MapTags(classes, _ground(record, grid), record.get("key"))
+
+
+def _ground(record: Json, grid: GeoBox) -> BaseGeometry:
     ground, crs = shapely.from_wkt(record["trained_on"]), record.get("crs")
     if crs and grid.crs and grid.crs != crs:  # gdalwarp carries the tags over
-        ground = shapely.make_valid(reproject(ground, crs, crs_of(grid)))
-    return grid, MapTags(classes, ground)
+        return shapely.make_valid(reproject(ground, crs, crs_of(grid)))
+    return ground
 
 
 def rgb(color: str) -> tuple[int, ...]:

@@ -34,6 +34,11 @@ def _predict(result: PredictResult) -> None:
 @show.register
 def _rows(result: TableResult) -> None:
     table(["class", "rows"], [*result.rows.items(), ("no clear period", result.cloudy)])
+    if result.accuracy:
+        say(f"Against its labels: {headline(result.accuracy)}")
+        accuracy_table(result.accuracy)
+    for note in result.notes:
+        say(f"Note: {note}.")
     say(f"Table: {result.table}")
     _warn(result.warnings)
 

@@ -10,6 +10,8 @@ from rich.text import Text
 
 # Names come from users' files, so nothing is read as markup.
 console = Console(highlight=False, markup=False, emoji=False)
+if not console.is_terminal:
+    console.width = 1000  # a log or a pipe has no edge, and a folded name cannot be searched for
 
 
 def say(text: str) -> None:

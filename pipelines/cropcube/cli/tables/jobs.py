@@ -110,6 +110,8 @@ def _plan(result: PlanResult) -> None:
         say(f"Gap in {stack.title}, {gap.period}: {gap.uncovered:.0%} has no {gap.product} scene")
     if gaps[_GAPS_SHOWN:]:
         say(f"--json lists {len(gaps) - _GAPS_SHOWN} more gaps.")
+    if gaps:
+        say("Gaps stay empty. If they are many, choose other periods, or another product.")
     for name, sites in result.models.items():
         say(f"Train {name} on: {', '.join(sites)}")
     if result.maps:

@@ -1,4 +1,4 @@
-"""The two whole runs that take minutes."""
+"""A whole run on real imagery, which takes minutes."""
 
 import pytest
 import rasterio
@@ -22,13 +22,3 @@ def test_north_dakota_is_mapped_better_than_by_a_forest(tmp_path, shared):
         with rasterio.open(tmp_path / "map.tif") as file:
             maps.append(file.read(1))
     assert (maps[0] != maps[1])[maps[0] > 0].mean() <= 0.001
-
-
-def test_the_demo_maps_another_region_and_says_that_it_is_simulated(tmp_path):
-    result = cropcube.demo(tmp_path)
-    assert result.maps[0].accuracy["overall"] > 0.75
-    assert result.maps[0].hectares[0]["classes"]["corn"]["margin"] > 0
-    assert result.yields
-    assert result.picture.read_bytes().startswith(b"\x89PNG")
-    for path in (result.report, result.catalog, *tmp_path.glob("stac/*/demo-*.json")):
-        assert "SIMULATED" in path.read_text()

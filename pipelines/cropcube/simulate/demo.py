@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import shapely
+from numpy.typing import NDArray
 
 from cropcube.reading.datasets import open_dataset
 from cropcube.simulate.labels import write_labels
@@ -76,7 +78,7 @@ models = ["ridge"]
 
 
 def simulate_demo(folder: Path) -> None:
-    """Write every input of `JOB` into what will be its folder `simulated`."""
+    """Write the inputs of `JOB` and of the tutorial into what will be the folder `simulated`."""
     simulate_landsat(folder, [_US, _CHINA], [_YEAR])
     for region in (_US, _CHINA):
         write_labels(folder / "labels" / f"{region.name}.tif", region, _YEAR)
@@ -92,6 +94,10 @@ def simulate_demo(folder: Path) -> None:
     ]
     collection = {"type": "FeatureCollection", "features": features}
     (folder / "heihe.geojson").write_text(json.dumps(collection))
+    places = np.random.default_rng(0).uniform((west, south), (east, north), (60, 2)).round(6)
+    survey = pd.DataFrame(places, columns=["lon", "lat"])
+    crops = _crops_at(places, folder)
+    write_table(folder / "field-points.csv", survey.assign(datum="wgs84", crop=crops))
     simulate_yields(
         folder / "yield", _COUNTIES, _YIELD_YEARS, products=["13A1"], season=("05-01", "10-01")
     )
@@ -102,9 +108,13 @@ def label_sample(sheet: Path, folder: Path) -> bool:
     table = read_table(sheet)
     if (table.text("label") != "").any():
         return False
-    with open_dataset(str(folder / "labels" / f"{_CHINA.name}.tif")) as truth:
-        places = transformer(LONLAT, str(truth.crs)).transform(*table.numbers(["lon", "lat"]).T)
-        codes = np.ravel(list(truth.sample(zip(*places, strict=True))))
-    names = np.select([codes == 1, codes == 5], ["corn", "soybean"], "other")
-    write_table(sheet, table.frame.assign(label=names, notes="simulated"))
+    crops = _crops_at(table.numbers(["lon", "lat"]), folder)
+    write_table(sheet, table.frame.assign(label=crops, notes="simulated"))
     return True
+
+
+def _crops_at(lonlat: NDArray[np.float64], folder: Path) -> NDArray[np.str_]:
+    with open_dataset(str(folder / "labels" / f"{_CHINA.name}.tif")) as truth:
+        places = transformer(LONLAT, str(truth.crs)).transform(*lonlat.T)
+        codes = np.ravel(list(truth.sample(zip(*places, strict=True))))
+    return np.select([codes == 1, codes == 5], ["corn", "soybean"], "other")

@@ -64,10 +64,17 @@ def ray_pool(
 
 def _start(resources: dict[str, Any]) -> None:
     import ray
+    from ray._private.node import Node
 
     from cropcube.engines.ray_node import without_lookups
 
-    with without_lookups():
+    # One machine needs no autoscaler, log relay or metrics agent. Each is a Python process to start.
+    with (
+        without_lookups(),
+        patch.object(Node, "start_monitor"),
+        patch.object(Node, "start_log_monitor"),
+        patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+    ):
         ray.init(
             "local",
             include_dashboard=False,

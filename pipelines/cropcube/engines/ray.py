@@ -68,7 +68,7 @@ def _start(resources: dict[str, Any]) -> None:
 
     from cropcube.engines.ray_node import without_lookups
 
-    # One machine needs no autoscaler, log relay or metrics agent. Each is a Python process to start.
+    # One machine needs no autoscaler, log relay or metrics, and each takes time to start.
     with (
         without_lookups(),
         patch.object(Node, "start_monitor"),

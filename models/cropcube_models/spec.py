@@ -12,6 +12,7 @@ from cropcube_models.domain import Domain
 from cropcube_models.errors import ModelError
 from cropcube_models.inputs import Inputs
 from cropcube_models.season import Floats
+from cropcube_models.versions import refuse_newer
 
 SPEC_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
@@ -92,32 +93,26 @@ class ModelSpec:
             provenance=dict(data["provenance"]),
             units=str(data["units"]),
             window=window,
-            format_version=data["format_version"],
+            format_version=int(data["format_version"]),
         )
 
 
 def read_spec(folder: Path) -> ModelSpec:
     """Raises ModelError if the folder is missing, incomplete, damaged or of a newer format."""
+    refuse_newer(path := folder / SPEC_FILE, FORMAT_VERSION)
     for name in (SPEC_FILE, WEIGHTS_FILE):
         if not (folder / name).is_file():
             raise ModelError(
                 f"There is no model at {folder} ({name} is missing); "
                 "give the folder that training wrote."
             )
-    path = folder / SPEC_FILE
     try:
-        data = json.loads(path.read_text(encoding="utf-8"))
-        if data["format_version"] <= FORMAT_VERSION:
-            return ModelSpec.from_json(data)
+        return ModelSpec.from_json(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError, LookupError, TypeError, ModelError) as error:
         cause = f"no {error} in it" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ModelError(
             f"{path} cannot be read ({cause}); copy the model folder again or retrain."
         ) from error
-    raise ModelError(
-        f"The model at {folder} has format {data['format_version']} and this version reads up to "
-        f"{FORMAT_VERSION}; upgrade cropcube."
-    )
 
 
 def write_spec(folder: Path, spec: ModelSpec) -> None:

@@ -11,7 +11,7 @@ from cropcube.engines.mapper import local_pool
 from cropcube.learning import seasons
 from cropcube.simulate import Region, simulate_landsat, write_labels
 from cropcube.space.windows import Window
-from cropcube.store.files import write_json
+from cropcube.store import formats
 from cropcube_models.spec import read_spec
 from tests.jobs import YEAR, landsat_item, load, read_items, write_items, write_job
 
@@ -71,7 +71,9 @@ def test_a_scene_in_the_middle_redoes_its_tile_and_those_in_the_halo(
 def test_another_season_redoes_the_tiles_that_are_aligned_by_it(tmp_path):
 
     def marks(cells):
-        write_json(tmp_path / "season.json", {"fingerprint": "image", "cells": cells.tolist()})
+        formats.SEASON.write(
+            tmp_path / "season.json", {"fingerprint": "image", "cells": cells.tolist()}
+        )
         near = seasons.Alignment(tmp_path / "season.json", "shift", "image").marks()
         return [near(tile) for tile in Window(0, 0, 1024, 8192).tiles(1024, (1024, 8192))]
 

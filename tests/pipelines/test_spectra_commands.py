@@ -207,7 +207,11 @@ def test_nothing_of_the_users_is_replaced(model, training, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 2}, "upgrade cropcube"), ({"wavelengths": [1]}, "damaged"), (None, "damaged")],
+    [
+        ({"format_version": 2}, "upgrade cropcube"),
+        ({"wavelengths": [1]}, "damaged"),
+        (None, "damaged"),
+    ],
 )
 def test_a_newer_or_damaged_model_is_refused(model, training, tmp_path, change, message):
     copy = shutil.copytree(model, tmp_path / "m")

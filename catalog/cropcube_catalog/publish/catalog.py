@@ -25,6 +25,7 @@ from cropcube_catalog.publish.items import STAC_VERSION, collection_path
 from cropcube_catalog.scenes import Json
 
 ROOT = "catalog.json"
+_FORMAT, _VERSION = "cropcube:format", 1  # of the folders and of the `cropcube:` properties
 _DESCRIPTIONS = {
     "composites": "Cloud-masked composites of satellite imagery, one per period.",
     "cubes": "Cloud-masked time series of satellite imagery.",
@@ -107,6 +108,7 @@ class Catalog:
         def root(old: Json) -> Json:
             named = {"id": id, "description": description or id}
             new = {"type": "Catalog", "stac_version": STAC_VERSION, **named, **old}
+            new[_FORMAT] = _VERSION
             links = new.get("links") or [_link("root", f"./{ROOT}")]
             held = {posixpath.normpath(link["href"]) for link in links}
             more = [path for path in map(collection_path, names) if path not in held]
@@ -147,7 +149,16 @@ class Catalog:
                 f"{self.store.location}/{path} is not a STAC {kind}; repair or delete it, or "
                 "publish elsewhere"
             )
+        if isinstance(found := (document or {}).get(_FORMAT), int) and found > _VERSION:
+            raise CatalogError(
+                f"{self.store.location}/{path} has format {found} and this version writes "
+                f"{_VERSION}; upgrade cropcube"
+            )
         return document or {}
+
+    def check(self) -> None:
+        """Refuse a root that is no STAC Catalog, or that a later release wrote."""
+        self.document(ROOT, self.store.read(ROOT))
 
     def _converge(self, path: str, make: Callable[[Json], Json]) -> None:
         """Write until nothing is left to change.

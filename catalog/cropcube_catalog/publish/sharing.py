@@ -16,7 +16,7 @@ from cropcube_catalog.footprints import on_globe
 from cropcube_catalog.index.files import publish_index
 from cropcube_catalog.index.root import is_inside
 from cropcube_catalog.paths import AnyPath, files_under, version_of
-from cropcube_catalog.publish.catalog import ROOT, Catalog, check_ids, item_path, local_assets
+from cropcube_catalog.publish.catalog import Catalog, check_ids, item_path, local_assets
 from cropcube_catalog.scenes import Json
 
 _COPIES = 8  # at a time
@@ -24,7 +24,7 @@ _COPIES = 8  # at a time
 
 def check_writable(catalog: Catalog) -> None:
     """Raise CatalogError now for what would stop `share` after the work is done."""
-    catalog.document(ROOT, catalog.store.read(ROOT))
+    catalog.check()
     probe = f".cropcube-{uuid.uuid4().hex}"
     catalog.store.write(probe, b"")
     catalog.store.delete(probe)

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from cropcube_models import versions
 from cropcube_models.errors import ModelError
 from cropcube_models.spectra.axis import Floats
 from cropcube_models.spectra.preprocess import preprocess
 from cropcube_models.spectra.scorer import Labels, Scorer, Setting, softmax
 
 SPEC_FILE, WEIGHTS_FILE = "spectra.json", "spectra.safetensors"
-FORMAT, VERSION = "cropcube-spectra", 1
+FORMAT_VERSION = 1
 _ARRAYS = ("wavelengths", "scorer", "envelope")
 _ANGLE_MARGIN = 1.5
 _CHUNK = 2048  # spectra
@@ -74,7 +75,7 @@ class SpectraModel:
         return softmax(self.sharpness * np.vstack(scores))
 
     def write(self, folder: Path) -> None:
-        spec = {"format": FORMAT, "version": VERSION, "angle": self.envelope.angle}
+        spec = {versions.KEY: FORMAT_VERSION, "angle": self.envelope.angle}
         spec |= {name: value for name, value in vars(self).items() if name not in _ARRAYS}
         spec["wavelengths"] = self.wavelengths.tolist()
         folder.mkdir(parents=True, exist_ok=True)
@@ -89,13 +90,10 @@ class SpectraModel:
             raise ModelError(
                 f"{folder} has no {SPEC_FILE}; name a folder that `cropcube spectra train` wrote."
             )
+        versions.refuse_newer(folder / SPEC_FILE, FORMAT_VERSION)
         try:
             spec = json.loads((folder / SPEC_FILE).read_bytes())
-            if (found := (spec.pop("format"), spec.pop("version"))) != (FORMAT, VERSION):
-                raise ModelError(
-                    f"{folder} is {found[0]} version {found[1]} and this cropcube reads version "
-                    f"{VERSION}; upgrade cropcube or train again."
-                )
+            del spec[versions.KEY]
             tensors = load((folder / WEIGHTS_FILE).read_bytes())
             spec["envelope"] = Envelope(tensors["shapes"], spec.pop("angle"))
             spec["wavelengths"] = np.array(spec["wavelengths"], np.float64)

@@ -9,12 +9,13 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from cropcube_models import versions
 from cropcube_models.errors import ModelError
 from cropcube_models.yields.panel import State
 
 SPEC_FILE = "yield-model.json"
 WEIGHTS_FILE = "yield-model.safetensors"
-_VERSION = 1
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class YieldSpec:
 
 
 def check_folder(folder: Path) -> None:
-    """Raises ModelError unless the folder is new, empty or a yield model's."""
+    """Raises ModelError unless the folder is new, empty or a yield model's that may go."""
+    versions.refuse_newer(folder / SPEC_FILE, FORMAT_VERSION)
     is_used = folder.is_file() or any(folder.glob("*"))
     if is_used and not (folder / SPEC_FILE).exists():
         raise ModelError(f"{folder} holds something other than a yield model; name a new folder.")
@@ -46,7 +48,8 @@ def check_folder(folder: Path) -> None:
 def write_model(folder: Path, spec: YieldSpec, state: State) -> None:
     check_folder(folder)
     weights = save({name: np.asarray(values, order="C") for name, values in state.items()})
-    record = {"version": _VERSION, "sha256": hashlib.sha256(weights).hexdigest(), **asdict(spec)}
+    digest = hashlib.sha256(weights).hexdigest()
+    record = {versions.KEY: FORMAT_VERSION, "sha256": digest, **asdict(spec)}
     files = {SPEC_FILE: json.dumps(record, ensure_ascii=False).encode(), WEIGHTS_FILE: weights}
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -63,12 +66,10 @@ def read_model(folder: Path) -> tuple[YieldSpec, State]:
     """Raises ModelError."""
     if not (folder / SPEC_FILE).is_file():
         raise ModelError(f"{folder} has no {SPEC_FILE}; name a folder that `yield train` wrote.")
+    versions.refuse_newer(folder / SPEC_FILE, FORMAT_VERSION)
     try:
         record = json.loads((folder / SPEC_FILE).read_bytes())
-        if record.pop("version") != _VERSION:
-            raise ModelError(
-                f"{folder} was written by another version of cropcube; train it again."
-            )
+        del record[versions.KEY]
         weights = (folder / WEIGHTS_FILE).read_bytes()
         if record.pop("sha256") != hashlib.sha256(weights).hexdigest():
             raise ValueError("the weights are not this spec's")

@@ -1,6 +1,5 @@
 """A probability sample's design, kept in a file that the labeller does not need to see."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -13,14 +12,14 @@ from cropcube.areas import zones
 from cropcube.errors import InputError
 from cropcube.results import Json
 from cropcube.space.boundary import Boundary
-from cropcube.store.files import fingerprint, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint
 from cropcube_catalog.paths import AnyPath
 from cropcube_models.classes import ClassScheme
 
 SUFFIX = ".design.json"
 # A point's id names its design, and no spreadsheet takes it for a number or a date.
 POINT_ID = re.compile(r"(s[0-9a-f]{8})-(\d+)")
-_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -62,16 +61,14 @@ class Design:
 
     def save(self, path: AnyPath) -> None:
         points = {key: getattr(self, key).tolist() for key in ("stratum", "lonlat", "hectares")}
-        record = {"format": _FORMAT, "name": self.name, "strata": self.described()}
+        record = {"name": self.name, "strata": self.described()}
         more = {"classes": self.scheme.to_json(), "frame": zones.to_json(self.frame)}
-        write_json(path, {**record, "points": points, **more})
+        formats.DESIGN.write(path, {**record, "points": points, **more})
 
     @classmethod
     def load(cls, path: AnyPath) -> "Design":
+        record = formats.DESIGN.read(path) or {}
         try:
-            record = json.loads(path.read_bytes())
-            if record["format"] != _FORMAT:
-                raise InputError(f"{path} is from another version of cropcube; use that one")
             return cls(
                 ClassScheme.from_json(record["classes"]),
                 zones.from_json(record["frame"]),
@@ -81,14 +78,7 @@ class Design:
                 ),
                 *(np.array(record["points"][key]) for key in ("stratum", "lonlat", "hectares")),
             )
-        except (
-            FileNotFoundError,
-            IsADirectoryError,
-            NotADirectoryError,
-            ValueError,
-            KeyError,
-            TypeError,
-        ):
+        except (ValueError, KeyError, TypeError):
             raise InputError(
                 f"{path} is not a sample's design; give the *{SUFFIX} that `cropcube sample` "
                 "wrote, or `random` or `stratified` for a sample that was drawn elsewhere"

@@ -13,11 +13,11 @@ from cropcube.space import grid as grids
 from cropcube.space.area import Area
 from cropcube.space.boundary import Boundary, read_boundary
 from cropcube.space.masks import outline, polygons_of
-from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint
 from cropcube_catalog.paths import AnyPath
 
 SUFFIX = ".zones.json"
-_FORMAT = 1
 _OVERLAP = 0.01  # of the smaller zone; slivers between neighbours are less
 
 
@@ -35,7 +35,7 @@ def area_of(
     if zones is None:
         if field or where:
             raise InputError("a zone field or filter needs a file of zones; give --zones")
-        record = read_record(map.path.with_suffix(SUFFIX), _identity(map))
+        record = formats.ZONES.made_from(map.path.with_suffix(SUFFIX), _identity(map))
         return laid(from_json(record), map) if record else Area.of_grid(map.grid)
     if not zones.exists():
         raise InputError(f"the zones {zones} do not exist; check the path")
@@ -86,7 +86,7 @@ def with_zones(area: Area, other: Area) -> Area:
 def save_beside(map: ClassMap, area: Area) -> None:
     """A job's map is empty outside its boundary, and that ground is not unmapped land."""
     record = {"fingerprint": _identity(map), **to_json(lifted(area))}
-    write_json(map.path.with_suffix(SUFFIX), record)
+    formats.ZONES.write(map.path.with_suffix(SUFFIX), record)
 
 
 def to_json(boundary: Boundary) -> Json:
@@ -100,7 +100,7 @@ def from_json(record: Json) -> Boundary:
 
 
 def _identity(map: ClassMap) -> str:
-    return fingerprint(_FORMAT, [float(n) for n in map.grid.affine[:6]], map.whole.shape)
+    return fingerprint([float(n) for n in map.grid.affine[:6]], map.whole.shape)
 
 
 def _to_pixels(shapes: list[BaseGeometry], crs: str, map: ClassMap) -> list[BaseGeometry]:

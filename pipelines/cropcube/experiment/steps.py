@@ -16,7 +16,8 @@ from cropcube.steps import modelling
 from cropcube.steps.labels import why_no_labels
 from cropcube.steps.mapping import Model
 from cropcube.steps.planning import JobPlan, SitePlan
-from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint
 from cropcube.store.models import model_at
 from cropcube_catalog.paths import AnyPath, names_under
 from cropcube_models.accuracy import Accuracy, confusion
@@ -52,7 +53,7 @@ def check(plan: JobPlan) -> None:
 def saved(plan: JobPlan) -> ExperimentResult | None:
     """The result, if it is that of the job as it stands. The models must have been trained."""
     folder = plan.output / FOLDER
-    record = read_record(folder / _RECORD, _fingerprint(plan, _models(plan)))
+    record = formats.EXPERIMENT.made_from(folder / _RECORD, _fingerprint(plan, _models(plan)))
     if record is None or not all(
         (folder / n).exists() for n in (*record["tables"], *record["figures"])
     ):
@@ -116,7 +117,9 @@ def run(plan: JobPlan, start_ray: StartPool) -> ExperimentResult:
     figures.bands(folder / "bands.png", histograms, spec)
     figures.activations(folder / "activations.png", images, models[reference])
     record = {key: value for key, value in asdict(result).items() if key != "folder"}
-    write_json(folder / _RECORD, {"format": 1, "fingerprint": _fingerprint(plan, models), **record})
+    formats.EXPERIMENT.write(
+        folder / _RECORD, {"fingerprint": _fingerprint(plan, models), **record}
+    )
     return result
 
 

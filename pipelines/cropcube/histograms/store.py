@@ -22,12 +22,12 @@ from cropcube.histograms.plan import HistogramPlan
 from cropcube.histograms.season import step_days
 from cropcube.reading.datasets import open_dataset
 from cropcube.results.histograms import HistogramResult
-from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint
 from cropcube_catalog.access import access_for
 from cropcube_catalog.paths import AnyPath, copy, names_under, replace_folder, scratch
 from cropcube_catalog.providers import provider_of
 
-FORMAT_VERSION = 1
 SUMMARY = "histograms.json"
 _CHUNK_ZONES = 128
 _BLOCK_BYTES = 2**26
@@ -45,7 +45,8 @@ def pending(tasks: Sequence[CountTask]) -> list[CountTask]:
 
 def finished(plan: HistogramPlan, tasks: Tasks) -> HistogramResult | None:
     """The saved summary, if the store and its outlines are those of these counts."""
-    record = read_record(plan.path.with_name(SUMMARY), _fingerprint(plan, tasks))
+    formats.HISTOGRAMS.read_store(plan.path)  # refuses to replace a newer one
+    record = formats.HISTOGRAMS.made_from(plan.path.with_name(SUMMARY), _fingerprint(plan, tasks))
     if record is None or not plan.zones_path.exists():
         return None
     # A missing chunk would read as zones without pixels.
@@ -69,7 +70,7 @@ def write_store(plan: HistogramPlan, tasks: Tasks) -> HistogramResult:
         copy(work / "zones", plan.zones_path)
     summary = {key: value for key, value in asdict(result).items() if key not in _PATHS}
     record = {"fingerprint": _fingerprint(plan, tasks), "files": _count_files(plan.path)}
-    write_json(plan.path.with_name(SUMMARY), record | {"summary": summary})
+    formats.HISTOGRAMS.write(plan.path.with_name(SUMMARY), record | {"summary": summary})
     return result
 
 
@@ -78,7 +79,8 @@ def _fingerprint(plan: HistogramPlan, tasks: Tasks) -> str:
     timing = [season.mask_year for season in plan.seasons], plan.mask_in_season
     outlines = shapely.to_wkb(plan.outlines, hex=True).tolist()
     complete = plan.table.mask and plan.table.mask.complete
-    return fingerprint(FORMAT_VERSION, marks, timing, complete, plan.zones, plan.names, outlines)
+    version = formats.HISTOGRAMS.version
+    return fingerprint(version, marks, timing, complete, plan.zones, plan.names, outlines)
 
 
 def _count_files(path: AnyPath) -> int:
@@ -101,7 +103,7 @@ def _write(path: Path, plan: HistogramPlan, tasks: Tasks) -> HistogramResult:
     timing = {"mask_in_season": plan.mask_in_season, "mask_day": plan.mask_day}
     attributes = timing | {"simulated": simulated}
     group = zarr.create_group(
-        path, attributes={"cropcube": {"format": FORMAT_VERSION}} | attributes
+        path, attributes={"cropcube": formats.HISTOGRAMS.tagged({})} | attributes
     )
     auxiliary = _write_coordinates(group, plan)
     histogram = group.create_array(

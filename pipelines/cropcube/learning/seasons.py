@@ -16,7 +16,7 @@ from cropcube.space.area import Area
 from cropcube.space.grid import pixel_metres, shape_of
 from cropcube.space.masks import cut_into_tiles
 from cropcube.space.windows import Window
-from cropcube.store.files import read_record, write_json
+from cropcube.store import formats
 from cropcube_catalog.paths import AnyPath
 from cropcube_models.domain import changes_in
 from cropcube_models.pixels import Pixels
@@ -73,7 +73,7 @@ class Alignment:
 
     def measure(self, image: Image, area: Area, spec: ModelSpec, start_pool: StartPool) -> bool:
         """Whether a season was found. A cell with few crops takes that of the whole area."""
-        if record := read_record(self.path, self.identity):
+        if record := formats.SEASON.made_from(self.path, self.identity):
             return record["cells"] is not None
         from scipy.ndimage import gaussian_filter
 
@@ -93,13 +93,13 @@ class Alignment:
             # In whole days, so that a new scene changes few cells, and few tiles are mapped again.
             days = [[list(vars(Season.of(cell)).values()) for cell in row] for row in counts]
             cells = np.rint(days).tolist()
-        record = {"format": 1, "fingerprint": self.identity, "cell": _CELL, "cells": cells}
-        write_json(self.path, record)
+        record = {"fingerprint": self.identity, "cell": _CELL, "cells": cells}
+        formats.SEASON.write(self.path, record)
         return cells is not None
 
     def marks(self) -> Callable[[Window], object]:
         """What tells that a window's alignment has changed. Until it is measured, all has."""
-        if (record := read_record(self.path, self.identity)) is None:
+        if (record := formats.SEASON.made_from(self.path, self.identity)) is None:
             return lambda _: self.identity
         cells = np.array(record["cells"] or [[]])
 

@@ -19,7 +19,7 @@ from cropcube.store.files import digest, fingerprint, stamp
 from cropcube.store.models import model_at
 from cropcube_catalog.paths import AnyPath, copy, remove, replace_folder, scratch, version_of
 from cropcube_models.classes import ClassScheme
-from cropcube_models.errors import ModelError
+from cropcube_models.errors import ModelError, NewerModelError
 from cropcube_models.inputs import Inputs
 from cropcube_models.spec import SPEC_FILE, WEIGHTS_FILE, ModelSpec, read_spec, write_spec
 from cropcube_models.training.settings import TRAINING_VERSION, TrainSettings
@@ -112,6 +112,8 @@ class Training(ABC):
             made = read_spec(local := model_at(folder)).provenance
             if self.base:
                 read_spec(model_at(self.base))
+        except NewerModelError:
+            raise
         except ModelError:
             return False
         now = self.fingerprint, digest(local / WEIGHTS_FILE)

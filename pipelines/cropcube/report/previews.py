@@ -25,13 +25,13 @@ from cropcube.space.grid import crs_of, shape_of
 from cropcube.space.masks import mask_of
 from cropcube.space.windows import Window
 from cropcube.steps.tiled import TiledOutput, TileTask
-from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint
 from cropcube.store.layout import Layout
 from cropcube_catalog.paths import AnyPath, for_each, replacing, write_bytes
 
 FOLDER = "previews"
 OUTSIDE = 2**16 - 1  # the clear count where there is no ground to count
-_FORMAT = 1
 _COLOURS = ("red", "green", "blue")
 _LARGEST = 4096
 
@@ -80,13 +80,12 @@ def previews_of(output: TiledOutput[TileTask], area: Area) -> Previews:
         record.with_name(f"{record.stem}{end}") for end in (".png", "-colour.tif", "-clear.tif")
     ]
     paths = (files[0], files[1] if len(colours) == 3 else None, files[2])
-    mark = fingerprint(_FORMAT, output.fingerprint, area.boundary.wkb_hex)
-    figures = read_record(record, mark)
+    mark = fingerprint(formats.PREVIEWS.version, output.fingerprint, area.boundary.wkb_hex)
+    figures = formats.PREVIEWS.made_from(record, mark)
     if figures is None or not all(path.exists() for path in paths if path):
         record.unlink(missing_ok=True)
-        figures = {"fingerprint": mark, **_draw(output, area, *paths)}
-        write_json(record, figures)
-    del figures["fingerprint"]
+        figures = _draw(output, area, *paths)
+        formats.PREVIEWS.write(record, {"fingerprint": mark, **figures})
     return Previews(*paths, colours=colours, counts=counts, **figures)
 
 

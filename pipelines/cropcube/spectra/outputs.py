@@ -7,7 +7,8 @@ from cropcube.errors import InputError
 from cropcube.store.inputs import check_folders
 from cropcube.tables.read import read_table
 from cropcube.tables.write import check_suffix
-from cropcube_models.spectra.model import SPEC_FILE, WEIGHTS_FILE
+from cropcube_models.spectra.model import FORMAT_VERSION, SPEC_FILE, WEIGHTS_FILE
+from cropcube_models.versions import refuse_newer
 
 PLOT_MARK = "cropcube spectra bands"  # in a plot's metadata
 _EXISTS = "{} exists; name another file, or allow overwriting (never within an input folder)"
@@ -15,6 +16,7 @@ _EXISTS = "{} exists; name another file, or allow overwriting (never within an i
 
 def check_model_folder(folder: Path) -> None:
     check_folders(folder)
+    refuse_newer(folder / SPEC_FILE, FORMAT_VERSION)
     if folder.exists() and (
         not folder.is_dir()
         or {path.name for path in folder.iterdir()} - {SPEC_FILE, WEIGHTS_FILE, ".DS_Store"}

@@ -21,7 +21,8 @@ from cropcube.reading.labels import Labels
 from cropcube.results.maps import MapResult, RotationResult
 from cropcube.steps.exporting import map_path, opened
 from cropcube.steps.labels import check_years
-from cropcube.store.files import fingerprint, read_record, stamp, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint, stamp
 from cropcube.store.inputs import stamps
 from cropcube_catalog.paths import AnyPath, path_of, write_bytes
 from cropcube_models.allocation import DECLARED
@@ -140,8 +141,8 @@ def _rotation(years: Sequence[SiteYear], table: MapTable, start_pool: StartPool)
     *tables, summary = (years[0].folder.parent / name for name in ROTATION)
     versions = [(unit.title, stamp(map_path(unit, table))[1:]) for unit in years]
     mark = fingerprint(_ALGORITHM, versions, _outlines(years[0]), years[0].assess.unit)
-    if (record := read_record(summary, mark)) and all(path.is_file() for path in tables):
-        del record["fingerprint"]
+    record = formats.ROTATION.made_from(summary, mark)
+    if record and all(path.is_file() for path in tables):
         return replace(RotationResult(**record), tables=tables)
     summary.unlink(missing_ok=True)
     maps = {str(unit.year): opened(map_path(unit, table)) for unit in years}
@@ -150,7 +151,7 @@ def _rotation(years: Sequence[SiteYear], table: MapTable, start_pool: StartPool)
     result = replace(result, title=f"{years[0].title} to {years[-1].year}")
     for path in tables:
         sheets.write_rotation(path, result)
-    write_json(summary, {"fingerprint": mark, **vars(result)})
+    formats.ROTATION.write(summary, {"fingerprint": mark, **vars(result)})
     return replace(result, tables=tables)
 
 

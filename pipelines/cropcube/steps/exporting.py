@@ -12,9 +12,9 @@ from cropcube.report.pictures import map_picture, png
 from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window
 from cropcube.steps.tiled import TiledOutput, TileTask
-from cropcube.store import mosaic
-from cropcube.store.cog import FORMAT_VERSION, MapTags, read_map_header, write_cog
-from cropcube.store.files import fingerprint, read_record, stamp, write_json
+from cropcube.store import formats, mosaic
+from cropcube.store.cog import MapTags, read_map_header, write_cog
+from cropcube.store.files import fingerprint, stamp
 from cropcube.store.tiles import TileStore
 from cropcube_catalog.paths import AnyPath, for_each, names_under, remove, write_bytes
 
@@ -85,7 +85,8 @@ def export(
         return fingerprint(output.fingerprint, table.cog_pixels, stamps)
 
     # New labels for the same map are common, and the COGs are most of the work.
-    if read_record(folder / _WRITTEN, mark()) and is_whole(unit, table, output, present):
+    is_current = formats.MAP.made_from(folder / _WRITTEN, mark()) is not None
+    if is_current and is_whole(unit, table, output, present):
         return
     (folder / _WRITTEN).unlink(missing_ok=True)
     is_tiled, grid = paths["class"].suffix == mosaic.SUFFIX, output.store.layout.grid
@@ -105,7 +106,7 @@ def export(
             unused += [file for file in tiles.iterdir() if file.name not in parts.values()]
         for_each(folder, remove, unused)
     write_bytes(folder / THUMBNAIL, png(map_picture(paths["class"])))
-    write_json(folder / _WRITTEN, {"fingerprint": mark()})
+    formats.MAP.write(folder / _WRITTEN, {"fingerprint": mark()})
 
 
 def _parts(output: TiledOutput[TileTask], table: MapTable) -> dict[Window, str]:
@@ -118,7 +119,7 @@ def _parts(output: TiledOutput[TileTask], table: MapTable) -> dict[Window, str]:
     side = min(_SIDE, 1 << (math.isqrt(table.cog_pixels).bit_length() - 1))
     while math.prod(math.ceil(length / side) for length in whole.shape) > _MOST_TILES:
         side *= 2
-    ours = FORMAT_VERSION, layout.fingerprint
+    ours = formats.MAP.version, layout.fingerprint
     return {
         window: f"{window.name}-{fingerprint(ours, window, under)[:16]}.tif"
         for window in whole.tiles(side, whole.shape)

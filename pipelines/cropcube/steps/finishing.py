@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from functools import partial
 
 from cropcube.areas import zones
 from cropcube.engines.results import StartPool
@@ -16,7 +15,8 @@ from cropcube.steps.mapping import MapTask, Model
 from cropcube.steps.modelling import labels_for
 from cropcube.steps.planning import SitePlan
 from cropcube.steps.tiled import TiledOutput
-from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint
 
 SUMMARY, ZONES = "map.json", f"map{zones.SUFFIX}"
 NAMES = (SUMMARY, ZONES, *exporting.NAMES, *assessing.AREAS, *outlining.FILES)
@@ -25,9 +25,9 @@ NAMES = (SUMMARY, ZONES, *exporting.NAMES, *assessing.AREAS, *outlining.FILES)
 def finished(site: SitePlan, output: TiledOutput[MapTask], table: MapTable) -> MapResult | None:
     """The saved result, if it and its files are those of this map and these labels."""
     unit = site.unit
-    if (record := read_record(unit.folder / SUMMARY, _fingerprint(site, output, table))) is None:
+    record = formats.MAP.made_from(unit.folder / SUMMARY, _fingerprint(site, output, table))
+    if record is None:
         return None
-    del record["fingerprint"]
     result = MapResult(**record, path=exporting.map_path(unit, table))
     present = {path.name for path in unit.folder.iterdir()}
     is_whole = {ZONES, *result.tables} <= present
@@ -53,7 +53,10 @@ def finish(
         has_some = site.labels and site.labels.files
         note = "the classes in [labels] are not the model's" if has_some else why_no_labels(unit)
     with start_pool() as pool:
-        same_pool = partial(nullcontext[Pool], pool)
+
+        def same_pool() -> nullcontext[Pool]:
+            return nullcontext(pool)
+
         exporting.export(unit, table, output, tags, same_pool)
         map = exporting.opened(exporting.map_path(unit, table))
         assessing.draw_sample(unit, map, same_pool)
@@ -64,7 +67,7 @@ def finish(
         assessing.write_tables(result)
         result = outlining.outlined(result, map, table, model.spec.arch, same_pool)
     record = {key: value for key, value in asdict(result).items() if key != "path"}
-    write_json(unit.folder / SUMMARY, {"fingerprint": mark, **record})
+    formats.MAP.write(unit.folder / SUMMARY, {"fingerprint": mark, **record})
     return result
 
 

@@ -14,7 +14,8 @@ from cropcube.areas.outlines import (
 from cropcube.engines.results import StartPool, in_order
 from cropcube.job.schema import MapTable
 from cropcube.results.maps import MapResult
-from cropcube.store.files import fingerprint, read_record, stamp, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint, stamp
 from cropcube_models.networks import architecture_named
 
 FILES = tuple(f"polygons{suffix}" for suffix in SUFFIXES)
@@ -28,16 +29,17 @@ def outlined(
     paths, record = [map.path.with_name(name) for name in FILES], map.path.with_name(_WRITTEN)
     is_wanted = architecture_named(arch).is_aerial if table.polygons is None else table.polygons
     mark = fingerprint(_ALGORITHM, stamp(map.path)[1:], table.min_hectares)
-    if not (is_wanted and read_record(record, mark) and all(path.is_file() for path in paths)):
+    is_current = is_wanted and formats.MAP.made_from(record, mark) is not None
+    if not (is_current and all(path.is_file() for path in paths)):
         for path in (*paths, record) if record.is_file() else ():  # those of an earlier map
             path.unlink(missing_ok=True)
         if not is_wanted:
             return result
-        write_json(record, {"fingerprint": None})  # the files will be ours, but are not yet whole
+        formats.MAP.write(record, {"fingerprint": None})  # the files are ours, but not yet whole
         (refusal,) = in_order([partial(_write, map, table.min_hectares)], start_pool, "polygons")
         if refusal:
             return replace(result, notes=[*result.notes, f"there are no polygons: {refusal}"])
-        write_json(record, {"fingerprint": mark})
+        formats.MAP.write(record, {"fingerprint": mark})
     return replace(result, tables=[*result.tables, *FILES])
 
 

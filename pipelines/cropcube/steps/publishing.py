@@ -49,6 +49,7 @@ def publish(
 @contextmanager
 def publishing(output: AnyPath, *, to_the_end: bool) -> Iterator[None]:
     """Around a run: until one has published, the catalog and report may be of earlier results."""
+    Catalog.at(str(output)).check()
     write_bytes(output / _UNPUBLISHED, b"")
     yield
     if to_the_end:

@@ -12,12 +12,12 @@ from cropcube.errors import PartlyFailedError
 from cropcube.progress import log
 from cropcube.results import Json
 from cropcube.results.jobs import StepResult
-from cropcube.store.files import write_json
+from cropcube.store import formats
 from cropcube_catalog import traffic
 from cropcube_catalog.hrefs import without_secrets
 from cropcube_catalog.paths import AnyPath
 
-FOLDER, FORMAT_VERSION = "runs", 1
+FOLDER = "runs"
 _LIBRARIES = ("cropcube", "dask", "numba", "numpy", "obstore", "pyproj", "rasterio", "ray", "torch")
 
 
@@ -30,7 +30,6 @@ class RunRecord:
         self.results: list[StepResult] = []
         self._start = _meter()
         self._record: Json = {
-            "format": FORMAT_VERSION,
             "job": job,
             "state": "running",
             "started": now.isoformat(timespec="seconds"),
@@ -40,7 +39,7 @@ class RunRecord:
         }
 
     def __enter__(self) -> "RunRecord":
-        write_json(self.path, self._record)
+        formats.RUN.write(self.path, self._record)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -48,7 +47,7 @@ class RunRecord:
         state = "partly failed" if isinstance(error, PartlyFailedError) else state
         ending = {"state": state, "error": without_secrets(str(error or "")) or None}
         with suppress(*([OSError] if error else [])):  # the storage may be what failed
-            write_json(self.path, self._record | ending | _since(self._start))
+            formats.RUN.write(self.path, self._record | ending | _since(self._start))
 
     @contextmanager
     def step(self, name: str) -> Iterator[list[StepResult]]:

@@ -1,6 +1,5 @@
 """The scene list of a query, frozen between runs."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
@@ -15,8 +14,9 @@ from cropcube.job.schema import ImageryTable
 from cropcube.progress import say
 from cropcube.space import grid as grids
 from cropcube.space.area import Area
-from cropcube.store.files import fingerprint, read_record
-from cropcube_catalog.paths import AnyPath, write_bytes
+from cropcube.store import formats
+from cropcube.store.files import fingerprint
+from cropcube_catalog.paths import AnyPath
 from cropcube_catalog.products.profile import Product
 from cropcube_catalog.scenes import Scene
 from cropcube_catalog.search import explain_empty, findings
@@ -24,7 +24,6 @@ from cropcube_catalog.search.query import Query
 
 # Providers go on adding a season's scenes for weeks after it ends.
 _SETTLING = timedelta(days=30)
-_FORMAT = 1
 
 
 def query_for(imagery: ImageryTable, product: Product, area: Area, span: Period) -> Query:
@@ -58,6 +57,8 @@ class SceneList:
     @classmethod
     def find(cls, query: Query, folder: AnyPath, *, refresh: bool = False) -> "SceneList":
         """The list saved under this query once its season has settled, or else a new search."""
+        if refresh:
+            formats.SCENES.read(_path(query, folder))  # refuses to replace a newer one
         saved = None if refresh else cls.saved(query, folder)
         if saved and saved.searched > query.end + _SETTLING:
             return replace(saved, frozen=True)
@@ -76,8 +77,8 @@ class SceneList:
 
     @classmethod
     def saved(cls, query: Query, folder: AnyPath) -> "SceneList | None":
-        path = cls(query, [], date.min, folder).path
-        if (record := read_record(path, path.stem)) is None or record.get("format") != _FORMAT:
+        path = _path(query, folder)
+        if (record := formats.SCENES.made_from(path, path.stem)) is None:
             return None
         scenes = [Scene.from_json(scene) for scene in record["scenes"]]
         searched = date.fromisoformat(record["searched"])
@@ -85,18 +86,17 @@ class SceneList:
 
     @cached_property
     def path(self) -> AnyPath:
-        return self.folder / "scenes" / f"{fingerprint(self.query.to_json())}.json"
+        return _path(self.query, self.folder)
 
     def save(self) -> None:
         if self.scenes and not self.frozen:  # an empty answer is asked for again
             record = {
-                "format": _FORMAT,
                 "fingerprint": self.path.stem,
-                "searched": self.searched,
-                "excluded": self.excluded,
+                "searched": self.searched.isoformat(),
+                "excluded": list(self.excluded),
                 "scenes": [scene.to_json() for scene in self.scenes],
             }
-            write_bytes(self.path, json.dumps(record, default=str).encode())
+            formats.SCENES.write(self.path, record)
 
     def require_some(self, periods: Sequence[Period], area: Area) -> None:
         query = self.query
@@ -140,6 +140,10 @@ def warn_of_idle_excludes(lists: Sequence[SceneList]) -> None:
     asked = {id for each in lists for id in each.query.exclude}
     if idle := sorted(asked - {id for each in lists for id in each.excluded}):
         say(f"`exclude` names {_some(idle)}, which no search found; check the spelling", "warning")
+
+
+def _path(query: Query, folder: AnyPath) -> AnyPath:
+    return folder / "scenes" / f"{fingerprint(query.to_json())}.json"
 
 
 def _some(ids: Sequence[str]) -> str:

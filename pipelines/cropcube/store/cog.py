@@ -17,7 +17,7 @@ from cropcube.reading.datasets import grid_of, open_dataset
 from cropcube.results import Json
 from cropcube.space.grid import crs_of, reproject, shape_of
 from cropcube.space.windows import Window
-from cropcube.store import private
+from cropcube.store import formats, private
 from cropcube.store.tiff import Tags, tags_of, write_tiff
 from cropcube_catalog.paths import AnyPath, staged
 from cropcube_models.classes import ClassScheme
@@ -25,7 +25,6 @@ from cropcube_models.classes import ClassScheme
 if TYPE_CHECKING:
     from cropcube.store.tiles import TileStore
 
-FORMAT_VERSION = 1
 _TAG = "CROPCUBE"
 
 
@@ -42,7 +41,7 @@ class MapTags:
 
     def to_json(self, crs: str | None = None) -> str:
         record = {"classes": self.classes.to_json(), "trained_on": self.trained_on.wkt}
-        return json.dumps({"format": FORMAT_VERSION, "crs": crs, "key": self.key, **record})
+        return json.dumps(formats.MAP.tagged({"crs": crs, "key": self.key, **record}))
 
     @property
     def colors(self) -> list[tuple[int, ...]]:
@@ -65,12 +64,13 @@ def read_map_header(path: AnyPath) -> tuple[GeoBox, MapTags | None]:
     if text is None:
         return grid, None
     record = json.loads(text)
+    formats.MAP.check(record, path)
     classes = ClassScheme.from_json(record["classes"])
     return grid, MapTags(classes, _ground(record, grid), record.get("key"))
 
 
 def _ground(record: Json, grid: GeoBox) -> BaseGeometry:
-    ground, crs = shapely.from_wkt(record["trained_on"]), record.get("crs")
+    ground, crs = shapely.from_wkt(str(record["trained_on"])), record.get("crs")
     if crs and grid.crs and grid.crs != crs:  # gdalwarp carries the tags over
         return shapely.make_valid(reproject(ground, crs, crs_of(grid)))
     return ground

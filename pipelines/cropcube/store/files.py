@@ -1,12 +1,11 @@
-"""Fingerprints of inputs, and the small records that are kept under them."""
+"""Fingerprints of inputs: what tells that a value or a file has changed."""
 
 import hashlib
 import json
 import zlib
 from pathlib import Path
-from typing import Any
 
-from cropcube_catalog.paths import AnyPath, BucketPath, fetched, path_of, write_bytes
+from cropcube_catalog.paths import AnyPath, BucketPath, fetched, path_of
 
 
 def fingerprint(*parts: object) -> str:
@@ -38,16 +37,3 @@ def disk_stamp(href: str) -> tuple[str, int, int]:
     except OSError:
         return href, -1, -1
     return href, status.st_size, status.st_mtime_ns
-
-
-def write_json(path: AnyPath, value: object) -> None:
-    write_bytes(path, json.dumps(value, ensure_ascii=False, indent=1).encode())
-
-
-def read_record(path: AnyPath, expected: str) -> dict[str, Any] | None:
-    """A JSON record, if it exists and was made from the inputs with the `expected` fingerprint."""
-    try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return None
-    return record if record.get("fingerprint") == expected else None

@@ -18,9 +18,9 @@ from zarr.codecs import BloscCodec
 
 from cropcube.job.periods import Period
 from cropcube.space.grid import crs_of, shape_of
+from cropcube.store import formats
 from cropcube.store.files import fingerprint
 
-FORMAT_VERSION = 1
 CODEC: dict[str, Any] = {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle"}
 _CHUNK = 256
 _EPOCH = date(1970, 1, 1)
@@ -50,7 +50,8 @@ class Layout:
     @cached_property
     def fingerprint(self) -> str:
         grid = (crs_of(self.grid), self.grid.affine[:6], shape_of(self.grid))
-        return fingerprint(FORMAT_VERSION, grid, self.tile, self.variables, self.periods, self.axis)
+        version = formats.TILES.version
+        return fingerprint(version, grid, self.tile, self.variables, self.periods, self.axis)
 
     @property
     def chunk(self) -> int:
@@ -78,7 +79,7 @@ class Layout:
 
 def create_store(path: Path, layout: Layout) -> None:
     """Write the metadata and coordinates. Whatever is never written reads as missing."""
-    attrs = {"format": FORMAT_VERSION, "layout": layout.fingerprint, "tile": layout.tile}
+    attrs = formats.TILES.tagged({"layout": layout.fingerprint, "tile": layout.tile})
     group = zarr.create_group(path, attributes={"Conventions": "CF-1.10", "cropcube": attrs})
     links = _write_coordinates(group, layout)
     for name, variable in layout.variables.items():

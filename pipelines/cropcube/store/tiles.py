@@ -1,6 +1,5 @@
 """A Zarr store that is filled tile by tile and knows which tiles are done."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cropcube.errors import InputError
 from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window
-from cropcube.store.layout import FORMAT_VERSION, Layout, create_store
+from cropcube.store import formats
+from cropcube.store.layout import Layout, create_store
 from cropcube.store.shards import read_shard, write_shard
 from cropcube_catalog.paths import (
     AnyPath,
@@ -128,17 +127,8 @@ class TileStore:
             remove(left)
 
     def _held_layout(self) -> str | None:
-        try:
-            content = (self.path / _METADATA).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        try:
-            ours = json.loads(content)["attributes"]["cropcube"]
-        except (KeyError, ValueError):
-            return ""
-        if ours["format"] > FORMAT_VERSION:
-            raise InputError(f"{self.path} was written by a newer cropcube; upgrade to use it")
-        return str(ours["layout"])
+        ours = formats.TILES.read_store(self.path)
+        return None if ours is None else str(ours.get("layout", ""))
 
     def _names(self) -> list[str]:
         return names_under(self.path) if self.exists() else []

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from cropcube.errors import InputError
+from cropcube.store import formats
 from cropcube.yields.observations import Observations
 from cropcube_models.yields.panel import STATISTICS, Array, Imagery, summarise
 
@@ -23,6 +24,7 @@ def read_histograms(path: Path) -> Observations:
     """Raises InputError."""
     try:
         store = xr.open_dataset(path, engine="zarr", consolidated=False, decode_timedelta=False)
+        formats.HISTOGRAMS.check(store.attrs.get("cropcube", {}), path)
         return _read(path, store)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         raise InputError(

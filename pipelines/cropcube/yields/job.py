@@ -10,7 +10,8 @@ from pydantic import BeforeValidator, Field, TypeAdapter
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.values import Location, Table, Words, Years, listed, lower
-from cropcube.store.files import fingerprint, read_record, write_json
+from cropcube.store import formats
+from cropcube.store.files import fingerprint
 from cropcube.yields.options import Options, expand_paths, some
 from cropcube.yields.results import YieldOutcome, ZoneForecast
 from cropcube_catalog.paths import (
@@ -94,7 +95,11 @@ def run_yield(
     if outcome := _finished(folder, expected):
         return outcome
     from cropcube.yields.step import make
+    from cropcube_models.versions import refuse_newer
+    from cropcube_models.yields.folder import FORMAT_VERSION, SPEC_FILE
 
+    if (spec := folder / "model" / SPEC_FILE).is_file():
+        refuse_newer(fetched(spec), FORMAT_VERSION)
     (folder / _RECORD).unlink(missing_ok=True)
     with scratch(folder) as work:
         made = folder if isinstance(folder, Path) else work
@@ -103,7 +108,7 @@ def run_yield(
             _upload(made, folder)
     portable = _moved(outcome, lambda path: Path(path.relative_to(made)))
     record = TypeAdapter(YieldOutcome).dump_python(portable, mode="json")
-    write_json(folder / _RECORD, {"fingerprint": expected, "outcome": record})
+    formats.YIELDS.write(folder / _RECORD, {"fingerprint": expected, "outcome": record})
     return _moved(portable, lambda path: folder / str(path))
 
 
@@ -127,7 +132,7 @@ def _fingerprint(table: YieldTable, histograms: AnyPath, zones: AnyPath | None) 
 
 
 def _finished(folder: AnyPath, expected: str) -> YieldOutcome | None:
-    if (record := read_record(folder / _RECORD, expected)) is None:
+    if (record := formats.YIELDS.made_from(folder / _RECORD, expected)) is None:
         return None
     portable = TypeAdapter(YieldOutcome).validate_python(record["outcome"])
     outcome = _moved(portable, lambda path: folder / str(path))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cropcube.errors import InputError
-from cropcube.store.files import write_json
+from cropcube.store import formats
 from cropcube.store.inputs import check_folders
 from cropcube.tables.write import write_table
 from cropcube.yields.forecasts import forecast_frame, write_with_outlines
@@ -32,7 +32,7 @@ def check_results_folder(folder: Path) -> None:
     """Raises InputError unless the folder is new, empty, or one of earlier results."""
     check_folders(folder)
     is_used = folder.is_file() or any(folder.glob("*"))
-    if is_used and not (folder / _MARKER).exists():
+    if is_used and formats.YIELDS.read(folder / _MARKER) is None:
         raise InputError(f"{folder} holds something other than yield results; name a new folder")
 
 
@@ -55,7 +55,7 @@ def write_results(
             write_with_outlines(staged / TABLES["zones"], frames["forecasts"], outlines)
         figures = draw(staged, Evidence(result, trials, inputs, outlines))
         tables = {name: file for name, file in TABLES.items() if (staged / file).exists()}
-        write_json(folder / _MARKER, {"version": 1, "tables": tables, "figures": figures})
+        formats.YIELDS.write(folder / _MARKER, {"tables": tables, "figures": figures})
         for file in (*TABLES.values(), *FIGURES):
             if (staged / file).exists():
                 (staged / file).replace(folder / file)

@@ -28,6 +28,7 @@ from cropcube.space.windows import Window
 from cropcube.steps import assessing, finishing
 from cropcube.steps.masking import Mask
 from cropcube.steps.tiled import TiledOutput, TileTask
+from cropcube.store.cog import MapTags
 from cropcube.store.files import fingerprint
 from cropcube.store.layout import Layout, Variable
 from cropcube.store.tiles import TileStore
@@ -81,7 +82,9 @@ class Study:
 
 @pytest.fixture(autouse=True)
 def never_trained(monkeypatch):
-    monkeypatch.setattr(finishing, "trained_on", lambda *_: shapely.Polygon())
+    monkeypatch.setattr(
+        finishing, "map_tags", lambda spec, *_: MapTags(spec.classes, shapely.Polygon())
+    )
 
 
 def pixels(path):

@@ -131,10 +131,6 @@ def grid_of(dataset: rasterio.DatasetReader) -> GeoBox:
     return GeoBox(dataset.shape, dataset.transform, crs.to_string() if on_earth else None)
 
 
-def gdal_settings() -> rasterio.Env:
-    return rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_NUM_THREADS="ALL_CPUS")
-
-
 @contextmanager
 def open_dataset(
     href: str, access: Access | None = None, head: tuple[bytes, int] | None = None

@@ -23,7 +23,7 @@ _LIMIT = 16.0
 _FLOOR = 0.02  # of reflectance, so that noise in a dark band does not dominate its logarithm
 _CANOPY = {"blue": 0.04, "green": 0.06, "red": 0.04, "nir": 0.42, "swir1": 0.2, "swir2": 0.1}
 # In float32, so that the formulas round alike on tensors and compiled for single numbers.
-_BARE, _TO_COVERED, _MIDDLE = np.float32([0.3, 0.4, 0.5])  # NDVI
+_BARE, _TO_COVERED, _MIDDLE = np.float32(0.3), np.float32(0.4), np.float32(0.5)  # NDVI
 _SPREAD = np.float32(0.25)  # about that of NDVI and of the logarithms
 
 

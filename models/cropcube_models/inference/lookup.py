@@ -22,13 +22,13 @@ from cropcube_models.season import ndvi
 
 _CODES = 2**16
 
+_jit: Callable[[Any], Any] = numba.njit(error_model="numpy")
 _ndvi, _cover, _shown, _greenness = map(
-    numba.njit(error_model="numpy"),
-    (ndvi, formulas.cover_of, formulas.shown_of, formulas.greenness_of),
+    _jit, (ndvi, formulas.cover_of, formulas.shown_of, formulas.greenness_of)
 )
 
 
-@overload_method(numba.types.Float, "clip")  # type: ignore[untyped-decorator]
+@overload_method(numba.types.Float, "clip")
 def _clip(x: Any, min: Any, max: Any = np.inf) -> Any:
     def clip(x: Any, min: Any, max: Any = np.inf) -> Any:
         low, high = np.float32(min), np.float32(max)
@@ -69,13 +69,13 @@ def _tables(
     return spectra[0, 0, :, 0].numpy(), features.logarithms(spectra.clone())[0, 0, :, 0].numpy()
 
 
-@numba.njit  # type: ignore[untyped-decorator]
+@numba.njit
 def _gather(table: Any, codes: Any, line: Any) -> None:
     for x in range(len(line)):
         line[x] = table[codes[x]]
 
 
-@numba.njit  # type: ignore[untyped-decorator]
+@numba.njit
 def _store(line: Any, weights: Any, out: Any) -> None:
     """The products as float32, or as the nearest bfloat16 with ties to even. Overwrites `line`."""
     for x in range(len(line)):

@@ -2,6 +2,8 @@
 
 from itertools import pairwise, product
 
+import numpy as np
+
 from cropcube_models.pixels import Pixels, Window
 
 
@@ -65,12 +67,12 @@ def around_data(pixels: Pixels, window: Window, step: int) -> Window | None:
     left_right = held.crop((slice(None, None, 32), slice(None, None, columns))).valid()
     if top_bottom.any(axis=(0, 2)).all() and left_right.any(axis=(0, 1)).all():
         return window
-    has_data = held.valid().any(axis=0)
+    has_data = np.asarray(held.valid().any(axis=0))
     if not has_data.any():
         return None
     spans = []
     for span, across in zip(window, (1, 0), strict=True):
-        first, last = has_data.any(axis=across).nonzero()[0][[0, -1]].tolist()
+        first, last = np.flatnonzero(has_data.any(axis=across))[[0, -1]].tolist()
         stop = min(span.start + round_up(last + 1, step), span.stop)
         spans.append(slice(span.start + first // step * step, stop))
     return spans[0], spans[1]

@@ -111,7 +111,7 @@ def speed(model: Path, work: Path, size: int | None) -> None:
     size = size or 6000
     truth = write_scene(work / "scene.tif", size)
     files = str(model), str(work / "scene.tif"), str(work / "map.tif")
-    monai = "from benchmarks.peers.segmentation import monai", f"monai(*{files}, window=512)"
+    monai = "from benchmarks.peers.segmentation import sliding", f"sliding(*{files}, window=512)"
     contenders = {
         "cropcube": (*CROPCUBE, "predict", *files),
         "MONAI": (sys.executable, "-c", "; ".join(monai)),

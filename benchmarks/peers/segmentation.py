@@ -40,7 +40,7 @@ def paper_tiling(model: str, pixels: Pixels) -> np.ndarray:
 
 
 @torch.inference_mode()
-def monai(model: str, image: str, output: str, window: int = _PATCH) -> None:
+def sliding(model: str, image: str, output: str, window: int = _PATCH) -> None:
     """File to file, with MONAI's default overlap of a quarter, in bfloat16 where it is native."""
     from monai.inferers import sliding_window_inference
 

@@ -78,7 +78,7 @@ def histograms(scale: int) -> Trial:
 
     title = f"{count} zones, 13 MODIS bands by 26 steps of {_pixels(archive)} px"
     theirs = peer("zonal_recipes:write", "tuned_loop", archive.catalog, zones, "out.npz", 26)
-    return Trial(title, *running(job), theirs, check)
+    return Trial(title, *running(job, f"{inputs.DASK}, pyogrio"), theirs, check)
 
 
 def _pixels(archive: Archive) -> int:

@@ -156,7 +156,7 @@ def report(scale: int) -> Trial:
         is_whole = f"{count - 1:05}" in page.read_text()
         return Verdict("it lists the last zone", is_whole)
 
-    ours = command("run", job), calling("cropcube:run", job)
+    ours = command("run", job), calling("cropcube:run", job, loads="pyogrio")
     title = f"The catalog and report of a finished map with {count} zones"
     return Trial(title, *(f"{lose} && {line}" for line in ours), None, check)
 

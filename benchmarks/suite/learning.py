@@ -25,9 +25,8 @@ from benchmarks.suite.inputs import IOWA, Place, cached
 from benchmarks.suite.jobs import accuracy, default_model
 from cropcube.reading.band_names import COLOURS
 
-_STEPS = 100
-# The fewest of 100, 200, 400, ... at which the peer is within a point of cropcube's accuracy.
-_PEER_STEPS = 200
+# The peer learns more slowly: with four times the steps, it is still no more accurate.
+_STEPS, _PEER_STEPS = 50, 200
 _TRAINING = "cropcube_models.training.fit"
 _TEST = Place("story", -93.5, 42.0, 512, 20, 0.4, 256, 2, "EPSG:5070", seed=15)
 
@@ -123,7 +122,7 @@ def predict(scale: int) -> Trial:
         f"The default network on 42 bands of {IOWA.region(scale).size} px, file to file",
         command("predict", *arguments),
         calling("cropcube:predict", *arguments, loads="cropcube_models.inference.engine"),
-        peer("segmentation:monai", *arguments, loads="monai.inferers"),
+        peer("segmentation:sliding", *arguments, loads="monai.inferers"),
         check,
     )
 

@@ -90,7 +90,9 @@ def labels(scale: int) -> Trial:
     return Trial(
         f"{_title(scale)}, assessed against labels in another CRS",
         command("assess", tagged, "--reference", reference, "--classes", classes, "--json"),
-        calling("cropcube:assess", tagged, reference, classes=classes),
+        calling(
+            "cropcube:assess", tagged, reference, classes=classes, loads="cropcube.reading.labels"
+        ),
         peer("confusion:count", tagged, reference),
         check,
     )
@@ -109,7 +111,9 @@ def areas(scale: int) -> Trial:
     return Trial(
         f"{_title(scale)}, in {30 * scale} zones",
         command("area", path, *options),
-        calling("cropcube:area", path, classes=CLASSES, zones=zones, zone_field="code"),
+        calling(
+            "cropcube:area", path, classes=CLASSES, zones=zones, zone_field="code", loads="pyogrio"
+        ),
         peer("zonal_areas:corn", path, zones),
         check,
     )
@@ -129,7 +133,9 @@ def polygons(scale: int) -> Trial:
     return Trial(
         _title(scale),
         command("polygons", path, "out.gpkg", "--classes", CLASSES, "--only", "corn"),
-        calling("cropcube:polygons", path, "out.gpkg", classes=CLASSES, only="corn"),
+        calling(
+            "cropcube:polygons", path, "out.gpkg", classes=CLASSES, only="corn", loads="pyogrio"
+        ),
         peer("shapes:write", path, "out.gpkg"),
         check,
     )

@@ -10,6 +10,7 @@ from benchmarks.suite.inputs import cached
 from tests.leaves import leaves, wide
 
 _WAVELENGTHS, _TESTED = np.arange(400.0, 1001, 2), 2000
+_LOADS = "cropcube_models.spectra.networks, scipy.signal, sklearn.linear_model"
 
 
 def spectra(scale: int) -> Trial:
@@ -34,7 +35,7 @@ def spectra(scale: int) -> Trial:
     return Trial(
         f"{count:,} spectra of {len(_WAVELENGTHS)} bands in 7 classes, and {_TESTED:,} to classify",
         f"{training} && {command('spectra', 'predict', 'model', test, 'out.csv')}",
-        python("from cropcube.spectra import predict, train", calls),
+        python(f"from cropcube.spectra import predict, train; import {_LOADS}", calls),
         peer("grid_search:classify", train, test, "svm", "lda"),
         check,
     )

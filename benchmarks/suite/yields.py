@@ -7,6 +7,7 @@ from benchmarks.suite.inputs import cached
 from benchmarks.yield_cases import simulate
 
 _YEARS, _TESTED = range(2011, 2023), [2020, 2021, 2022]
+_LOADS = "cropcube.yields.histograms, sklearn.ensemble, sklearn.svm"
 
 
 def yields(scale: int) -> Trial:
@@ -25,7 +26,7 @@ def yields(scale: int) -> Trial:
     return Trial(
         f"{zones} zones by {len(_YEARS)} years of histograms",
         command("yield", "evaluate", store, "--yields", table, *options),
-        calling("cropcube.yields:evaluate", store, table, _TESTED, models="blend"),
+        calling("cropcube.yields:evaluate", store, table, _TESTED, models="blend", loads=_LOADS),
         peer("yield_stack:evaluate", store, table, _TESTED),
         check,
     )

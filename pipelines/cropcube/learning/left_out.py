@@ -45,7 +45,8 @@ def is_learnt(
     found = np.zeros(len(lonlat), bool)
     for entry in _exactly(spec.provenance.get("seen", [])):
         if "crs" in entry:
-            ground = grids.reproject(shapely.from_wkt(entry["wkt"]), entry["crs"], grids.LONLAT)
+            ground = shapely.from_wkt(str(entry["wkt"]))
+            ground = grids.reproject(ground, entry["crs"], grids.LONLAT)
             shapely.prepare(ground)
             rows = np.isnan(years) | (years == entry["year"]) | (entry["year"] is None)
             found[rows] |= shapely.dwithin(ground, lonlat[rows], POINT_REACH / _DEGREE)

@@ -127,7 +127,7 @@ def ground_on(
 ) -> BaseGeometry:
     whole, parts, points = outline(Window.whole(grids.shape_of(grid))), [], []
     for seen in entries:
-        ground = shapely.from_wkt(seen["wkt"])
+        ground = shapely.from_wkt(str(seen["wkt"]))
         if grid.crs is None or "crs" not in seen:
             if seen.get("image") == identity:
                 parts.append(grids.apply(~grid.affine, ground))

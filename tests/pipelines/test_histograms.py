@@ -448,3 +448,14 @@ def test_blocks_without_the_crop_are_not_read(tmp_path):
         cropcube.run(write_job(tmp_path, zones))
     mask = {"source": fields(tmp_path), "crop": 5}
     assert counted(write_job(tmp_path, zones, {"mask": mask})).histogram.sum() == 20
+
+
+def test_large_zones_are_counted_as_numpy_counts_them():
+    rng, band = np.random.default_rng(0), product_named("modis-13a1").bands["ndvi"]
+    values = rng.integers(-2000, 10001, (90, 90)).astype(np.int16)
+    zones = np.repeat(rng.integers(0, 4, 8100), rng.integers(1, 12, 8100))[:8100].astype(np.int32)
+    bins, counts = Bins(band, -0.2, 1.01, 7), np.ones((3, 9), np.uint32)
+    bins.add(to_keys(values, band).ravel(), zone_runs(zones), counts)
+    for zone, row in enumerate(counts, 1):
+        expected = np.histogram(values.ravel()[zones == zone] * band.scale, bins.edges)[0]
+        np.testing.assert_array_equal(row[:7] - 1, expected)

@@ -53,7 +53,8 @@ class Bins:
 
     def add(self, keys: Keys, runs: NDArray[np.uint32], counts: Counts) -> None:
         """Add flat keys to (zone, bin + 2): the bins, then outside them, then missing."""
-        _add(keys, _bin_of_key(self), runs, counts)
+        add = _add_in_lanes if len(keys) > 16 * counts.size else _add
+        add(keys, _bin_of_key(self), runs, counts)
 
 
 @lru_cache(maxsize=256)
@@ -79,3 +80,22 @@ def _add(keys: Keys, table: NDArray[np.uint8], runs: NDArray[np.uint32], counts:
         row, part = counts[runs[run, 0]], keys[runs[run, 1] : runs[run, 2]]
         for at in range(len(part)):
             row[table[part[at]]] += np.uint32(1)
+
+
+@compiled
+def _add_in_lanes(
+    keys: Keys, table: NDArray[np.uint8], runs: NDArray[np.uint32], counts: Counts
+) -> None:
+    """Twice as fast for large zones: neighbours share a bin, and would queue for one counter."""
+    lanes = np.zeros((len(counts), 4, counts.shape[1]), np.uint32)
+    for run in range(len(runs)):
+        own, part = lanes[runs[run, 0]], keys[runs[run, 1] : runs[run, 2]]
+        for four in range(len(part) // 4):
+            for lane in range(4):
+                own[lane, table[part[np.uint64(4 * four + lane)]]] += np.uint32(1)
+        for at in range(len(part) // 4 * 4, len(part)):
+            own[0, table[part[at]]] += np.uint32(1)
+    for zone in range(len(counts)):
+        for lane in range(4):
+            for number in range(counts.shape[1]):
+                counts[zone, number] += lanes[zone, lane, number]

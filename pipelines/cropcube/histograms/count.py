@@ -56,7 +56,9 @@ class Series:
     ) -> Iterator[tuple[Window, str, int, Keys]]:
         groups = [(band,) for band in self.bins]
         for part, step, (band,), stack in self.source.stacks(tile, wanted, steps, groups):
-            yield part, band, step, Reducer()(stack, {band: self.bins[band].band})[0][0]
+            if stack.shape[1] > 1:
+                stack = Reducer()(stack, {band: self.bins[band].band})[0]
+            yield part, band, step, stack.ravel()
 
     def _filled(
         self, tile: Window, wanted: NDArray[np.bool_], steps: Sequence[Period]

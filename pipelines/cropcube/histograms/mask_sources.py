@@ -11,9 +11,9 @@ from odc.geo.geobox import GeoBox
 from cropcube.errors import InputError
 from cropcube.histograms.masks import CropMask, Outlines
 from cropcube.job.histograms import CDL, MaskTable
+from cropcube.reading.coarsening import samples_a_side
 from cropcube.reading.datasets import grid_of, open_dataset
 from cropcube.reading.labels import LabelFile, Labels
-from cropcube.reading.resampling import samples_a_side
 from cropcube.space import grid as grids
 from cropcube.space.boundary import read_boundary
 from cropcube.space.masks import outline, polygons_of

@@ -95,14 +95,22 @@ class ClassScheme:
                     "give the classes with their codes, as in corn=1,wheat=22+23+24,other="
                 )
 
-    def encode(self, codes: NDArray[Any]) -> NDArray[np.uint8]:
-        """Classes for integer or float codes of any shape; 0 where there is no label or NaN."""
-        if codes.dtype.kind == "b":
-            codes = codes.astype(np.uint8)
+    def encode(self, codes: NDArray[Any], nodata: float | None = None) -> NDArray[np.uint8]:
+        """Classes for integer or float codes of any shape; 0 for no label, NaN or `nodata`.
+
+        The scheme decides what code 0 means, since masks often declare their background nodata.
+        """
+        if codes.dtype.kind in "bu" and codes.dtype.itemsize == 1:
+            # Faster than indexing, which widens every code to 64 bits.
+            lookup = self.encode(np.arange(256, dtype=np.uint16), nodata).tobytes()
+            found = bytearray(np.ascontiguousarray(codes).data).translate(lookup)
+            return np.frombuffer(found, np.uint8).reshape(codes.shape)
         if codes.dtype.kind in "iu" and codes.dtype.itemsize <= 2:
             table = self._signed_table if codes.dtype.kind == "i" else self._unsigned_table
-            return np.asarray(table[codes])
-        return self._search(codes)
+            classes = np.asarray(table[codes])
+        else:
+            classes = self._search(codes)
+        return np.where(codes == nodata, np.uint8(0), classes) if nodata else classes
 
     def _search(self, codes: NDArray[Any]) -> NDArray[np.uint8]:
         numbers = dict.fromkeys(self.ignore, 0)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-NO_DATA, NOT_CLEAR, CLEAR = 0, 1, 2
+from cropcube_catalog.quality import CLEAR, NO_DATA, NOT_CLEAR
+
 ANY_PROVIDER = "*"
 
 

@@ -131,18 +131,9 @@ class ClassMap:
             raise InputError(f"{self.path} has no CRS, so it lies nowhere; save it with one")
         return grids.crs_of(self.grid)
 
-    def _decoded(self, codes: NDArray[Any], nodata: float | None) -> NDArray[np.uint8]:
-        classes = self.tags.classes.encode(codes)
-        # The scheme decides what 0 means: masks often declare their background nodata.
-        return np.where(codes == nodata, np.uint8(0), classes) if nodata else classes
-
     def _classes(self, values: NDArray[Any], nodata: float | None) -> NDArray[np.uint8]:
-        if self.is_coded and values.dtype == np.uint8:
-            # Faster than indexing, which widens every code to 64 bits.
-            table = self._decoded(np.arange(256), nodata).tobytes()
-            return np.frombuffer(values.tobytes().translate(table), np.uint8).reshape(values.shape)
         if self.is_coded:
-            return self._decoded(values, nodata)
+            return self.tags.classes.encode(values, nodata)
         if nodata or values.dtype.kind == "f":
             values = np.where((values == nodata) | np.isnan(values), 0, values)
         if values.min() < 0 or values.max() > len(self.names):

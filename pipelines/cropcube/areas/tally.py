@@ -20,6 +20,7 @@ from cropcube.space.windows import Window
 
 MOST_PIXELS_BEYOND = 10**10  # of zones, past the edges of the map
 _CHUNK = 2**16  # bincount widens its input to 64 bits, and this much stays in cache
+_FEW = 64
 
 Read = Callable[[Window], NDArray[np.uint8]]
 
@@ -69,12 +70,20 @@ class CountTask:
         down, across = self.ground.over(self.tile)
         step = max(1, max(_CHUNK, bins) // cells.shape[1])
         for top in range(0, len(cells), step):
-            part = cells[top : top + step].ravel().astype(np.intp)
-            pixels += np.bincount(part, minlength=bins)
+            part = cells[top : top + step].ravel()
+            pixels += _occurrences(part, bins)
             if self.ground.uniform is None:
                 hectares += np.bincount(part, (down[top : top + step] @ across).ravel(), bins)
         hectares += pixels * (self.ground.uniform or 0)
         return pixels.reshape(-1, self.width)[:-1], hectares.reshape(-1, self.width)[:-1]
+
+
+def _occurrences(values: NDArray[Any], bins: int) -> NDArray[np.int64]:
+    """Few bins are counted two values at a time, which halves the work."""
+    if values.dtype != np.uint8 or bins > _FEW or len(values) % 2:
+        return np.bincount(values, minlength=bins)
+    pairs = np.bincount(values.view(np.uint16), minlength=256 * bins).reshape(bins, 256)[:, :bins]
+    return np.asarray(pairs.sum(axis=0) + pairs.sum(axis=1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cropcube.compiled import LANES, compiled, prefetch, running_sums
-from cropcube_catalog.products.profile import CLEAR, NO_DATA
+from cropcube_catalog.quality import CLEAR, NO_DATA
 
 Index = NDArray[np.uint32]
 Runs = NDArray[np.uint32]
@@ -82,6 +82,10 @@ def mark_blocks(
     # Multiplying by these divides several times as fast as integers do.
     by_stride, by_rows, by_cols = 1 / stride, 1 / block_shape[0], 1 / block_shape[1]
     beyond, row_end = False, 0
+    at: Any  # numba's int() would keep these unsigned
+    stop: Any
+    one: Any
+    other: Any
     for run in range(len(runs)):
         at, stop = np.int64(runs[run, 0]), np.int64(runs[run, 1])
         while at < stop:

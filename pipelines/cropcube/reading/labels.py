@@ -1,24 +1,22 @@
 """Class rasters such as CDL, and field data, read onto any grid."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import shapely
+from affine import Affine
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from rasterio import DatasetReader
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError, as_input_error
-from cropcube.reading import kernels
 from cropcube.reading.datasets import grid_of, open_dataset, parts_of
 from cropcube.reading.field_labels import FieldLabels
 from cropcube.reading.field_options import FieldOptions, is_field_data
 from cropcube.reading.label_colours import is_picture, read_codes
-from cropcube.reading.lattice import IndexMap, Lattice
-from cropcube.reading.resampling import MOST_SOURCE_PIXELS, coarsen, samples_a_side
 from cropcube.space import grid as grids
 from cropcube.space.masks import outline
 from cropcube.space.windows import Window
@@ -30,7 +28,6 @@ from cropcube_catalog.paths import path_of
 from cropcube_models.classes import ClassScheme
 
 _PLAIN = FieldOptions()
-_MODE_FROM = 1.5  # target pixels this many times as wide as the labels' take the commonest class
 
 
 @dataclass(frozen=True)
@@ -116,41 +113,29 @@ class Labels:
                 with as_input_error(), open_dataset(file.href, self.access) as dataset:
                     self.scheme.require_codes()
                     found = self._warp(dataset, file.href, window)
-            np.copyto(classes, found, where=classes == 0)
+            classes = found if file is files[0] else np.where(classes == 0, found, classes)
         if any(file.fields and file.fields.outlined for file in files):
             classes[classes == 0] = 2
         return classes
 
     def _warp(self, dataset: DatasetReader, href: str, window: Window) -> NDArray[np.uint8]:
-        source = grid_of(dataset)
-        if self.grid.crs is None or source.crs is None or source == self.grid:
-            return self._classes(dataset, href, window)
-        lattice, rows, cols = Lattice.of(grids.crs_of(source), source.affine)
-        ratio = grids.pixel_metres(self.grid) / grids.pixel_metres(source)
-        factor = samples_a_side(ratio) if ratio >= _MODE_FROM else 1
-        classes = np.empty(window.shape, np.uint8)
-        for part in window.split(MOST_SOURCE_PIXELS / max(factor, math.ceil(ratio)) ** 2):
-            index_map = IndexMap(grids.finer(self.grid, factor), part.scaled(factor), lattice)
-            under = index_map.canvas.shifted(rows, cols)
-            canvas = self._classes(dataset, href, under).astype(np.uint16)
-            samples = np.zeros(part.size * factor**2, np.uint16)
-            everything = np.array([[0, len(samples)]], np.uint32)
-            kernels.gather(index_map.index, everything, canvas, samples)
-            if factor > 1:
-                samples = coarsen(samples, part.shape, factor, categorical=True)
-            classes[part.within(window)] = samples.reshape(part.shape)
-        return classes
+        source, read = grid_of(dataset), partial(self._classes, dataset, href)
+        if self.grid.crs is None or source.crs is None:
+            return read(window)
+        into = ~source.affine @ self.grid.affine
+        cols, rows = round(into.c), round(into.f)
+        if source.crs == self.grid.crs and into.almost_equals(Affine.translation(cols, rows), 1e-8):
+            return read(window.shifted(rows, cols))
+        from cropcube.reading.label_warp import warp  # whose compiled loops take a while to load
+
+        return warp(read, source, self.grid, window)
 
     def _classes(self, dataset: DatasetReader, href: str, window: Window) -> NDArray[np.uint8]:
         """A window of the file, which may reach past its edges."""
         classes = np.zeros(window.shape, np.uint8)
         if part := window.overlap(Window.whole(dataset.shape)):
             codes = read_codes(dataset, part, self.scheme, href)
-            found = self.scheme.encode(codes)
-            # The scheme decides what 0 means: masks often declare their background nodata.
-            if dataset.nodata:
-                found[codes == dataset.nodata] = 0
-            classes[part.within(window)] = found
+            classes[part.within(window)] = self.scheme.encode(codes, dataset.nodata)
         return classes
 
 

@@ -1,6 +1,5 @@
 """Resampling beyond nearest neighbour. Values are masked first; quality is never interpolated."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,19 +9,15 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from cropcube.reading.bilinear import BilinearSampler
+from cropcube.reading.coarsening import MOST_SOURCE_PIXELS, coarsen, samples_a_side
 from cropcube.reading.kernels import Keys
 from cropcube.reading.sampler import Pass, Sampler
-from cropcube.reducers.mean import mean
-from cropcube.reducers.mode import mode
 from cropcube.space.grid import finer, pixel_metres
 from cropcube.space.windows import Window
 from cropcube_catalog.access import Access
 from cropcube_catalog.products.profile import Product
 
 Resampling = Literal["nearest", "bilinear", "average"]
-
-# The most source pixels under one window. With its index, a canvas this big takes about 100 MB.
-MOST_SOURCE_PIXELS = 2**23
 
 
 @dataclass(frozen=True)
@@ -73,18 +68,3 @@ class Reader:
                 categorical = self.product.bands[group[slot]].categorical
                 coarse[slot, row] = coarsen(stack[slot, row], window.shape, factor, categorical)
             yield coarse
-
-
-def samples_a_side(ratio: float) -> int:
-    """Samples along a target pixel that is `ratio` source pixels wide: a whole number for each."""
-    across = max(1, math.ceil(ratio - 1e-6))
-    return across * math.ceil(3 / across)
-
-
-def coarsen(fine: Keys, shape: tuple[int, int], factor: int, categorical: bool) -> Keys:
-    """The mean or the mode of each square of samples, flattened; missing if most of them are."""
-    squares = fine.reshape(shape[0], factor, shape[1], factor).transpose(1, 3, 0, 2)
-    samples = np.ascontiguousarray(squares).reshape(factor**2, -1)
-    keys, counts = (mode if categorical else mean)(samples)
-    keys[counts < factor**2 / 2] = 0
-    return keys

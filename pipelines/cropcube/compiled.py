@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -15,19 +15,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 LANES = 16  # values that `running_sums` takes at once
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _Cache(FunctionCache):
     """numba's own imports its compiler and SciPy, which loading machine code does not need."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 def compiled(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and let other threads run meanwhile."""
-    loop = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    loop._cache = _Cache(function)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    loop: Any = numba.njit(**options)(function)
+    loop._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return cast(Function, loop)
 
 
@@ -65,8 +66,8 @@ def _running_sums(_: Any, array: Any, at: Any, before: Any) -> Any:
     return array.dtype(array, numba.int64, array.dtype), emit
 
 
-prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
+prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))
 """`prefetch(array, at)` starts loading an element of the flat array, or beyond it, into cache."""
 
-running_sums: Callable[[Any, Any, Any], Any] = intrinsic(_running_sums)
+running_sums = cast(Callable[[Any, Any, Any], Any], intrinsic(_running_sums))
 """`running_sums(array, at, before)` sums LANES flat elements in place, and returns the last sum."""

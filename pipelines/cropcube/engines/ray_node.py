@@ -34,6 +34,8 @@ def start(options: Sequence[str]) -> None:
     address = parser.parse_known_args(options)[0].node_ip_address
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ.setdefault("RAY_AUTH_MODE", "token")
+    # Ray Client's server forks only to start a program, and gRPC's handlers can crash that child.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     from ray._private import services
     from ray.scripts import scripts
 

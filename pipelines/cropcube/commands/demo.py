@@ -18,7 +18,7 @@ from cropcube.steps.assessing import SAMPLE
 from cropcube.steps.planning import plan_job
 from cropcube.steps.scenes import SceneList
 from cropcube.store.inputs import check_folders
-from cropcube_catalog.paths import replace_folder, scratch, write_bytes
+from cropcube_catalog.paths import fetched, replace_folder, scratch, write_bytes
 
 
 @as_input_error()
@@ -36,11 +36,12 @@ def demo(folder: str | Path = "runs/demo") -> DemoResult:
             simulate_demo(work / "simulated")
             replace_folder(work / "simulated", inputs)
     result = run(job)
-    sheet = result.maps[0].path.with_name(SAMPLE)
+    mapped = fetched(result.maps[0].path)
+    sheet = mapped.with_name(SAMPLE)
     if sheet.exists() and label_sample(sheet, inputs):
         say("labelled the sample from the simulated truth; running again for the intervals")
         result = replace(run(job), steps=result.steps)
-    write_bytes(folder / "demo.png", _picture(job, result.maps[0].path))
+    write_bytes(folder / "demo.png", _picture(job, mapped))
     values = {field.name: getattr(result, field.name) for field in fields(result)}
     return DemoResult(**values, picture=folder / "demo.png")
 

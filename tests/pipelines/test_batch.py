@@ -105,6 +105,7 @@ def test_tiles_that_land_elsewhere_are_not_taken_for_done(tmp_path, items, monke
         write(TileStore(tmp_path / "worker", store.layout), *arguments)
 
     monkeypatch.setattr(TileStore, "write", on_own_disk)
+    monkeypatch.setattr("cropcube.steps.tiled._RESTS", ())
     with pytest.raises(cropcube.InputError, match="an output that all machines reach"):
         cropcube.run(job_of(tmp_path, items))
     assert not (tmp_path / "out/catalog.json").exists()

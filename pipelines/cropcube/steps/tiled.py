@@ -1,5 +1,6 @@
 """What the steps that fill a store tile by tile share: resume, failures and the final swap."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,8 @@ from cropcube.errors import InputError
 from cropcube.space.windows import Window
 from cropcube.store.files import fingerprint
 from cropcube.store.tiles import TileStore
+
+_RESTS = (1, 4)  # seconds; a worker of a run that was killed may be writing the same tile again
 
 
 @dataclass(frozen=True)
@@ -87,9 +90,13 @@ def fill(
 
 def _check_arrived(tasks: Sequence[TileTask]) -> None:
     """A worker with a disk or an endpoint of its own writes its tiles where nobody reads them."""
-    done = tasks[0].store.done() if tasks else {}
-    if lost := [task for task in tasks if done.get(task.tile.name) != task.fingerprint]:
-        raise InputError(
-            f"a worker wrote tile {lost[0].tile.name}, but it is not in {lost[0].store.path}; give "
-            "an output that all machines reach, such as s3://BUCKET/FOLDER, and run again"
-        )
+    lost = tasks
+    for rest in (0, *_RESTS):
+        time.sleep(rest)
+        done = lost[0].store.done() if lost else {}
+        if not (lost := [task for task in lost if done.get(task.tile.name) != task.fingerprint]):
+            return
+    raise InputError(
+        f"a worker wrote tile {lost[0].tile.name}, but it is not in {lost[0].store.path}; give "
+        "an output that all machines reach, such as s3://BUCKET/FOLDER, and run again"
+    )

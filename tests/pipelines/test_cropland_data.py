@@ -14,7 +14,7 @@ from rasterio.warp import transform_geom
 import cropcube
 from cropcube.commands.options import class_scheme
 from cropcube.commands.pairing import pairs_of
-from cropcube.commands.train_rasters import raster_sources
+from cropcube.commands.train_rasters import prepared, raster_sources
 from cropcube.reading.field_options import FieldOptions
 from cropcube.reading.images import RasterImage
 from cropcube.space.windows import Window
@@ -39,7 +39,8 @@ def picture(path, values, **options):
 
 def labels_of(image, labels, classes="binary", label=None):
     pairs, fields = list(pairs_of([image], [labels])), FieldOptions(label)
-    sources = raster_sources(pairs, class_scheme(classes), None, image.parent, {}, fields, None)
+    sources = raster_sources(pairs, class_scheme(classes), None, {}, fields, None)
+    sources = prepared(sources, None, image.parent)
     return [source.labels(whole(source.shape)) for source in sources]
 
 

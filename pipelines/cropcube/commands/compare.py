@@ -10,7 +10,7 @@ import numpy as np
 
 from cropcube.commands.options import Paths, class_scheme, path_list
 from cropcube.commands.pairing import pairs_of
-from cropcube.commands.train_rasters import check_scales, raster_sources
+from cropcube.commands.train_rasters import check_scales, prepared, raster_sources
 from cropcube.errors import InputError, as_input_error
 from cropcube.learning.seen import trained_on
 from cropcube.learning.sources import Source
@@ -65,7 +65,8 @@ def compare(
         def sources(images: Paths, labels: Paths, name: str) -> list[Source]:
             (work / name).mkdir()
             pairs = list(pairs_of(path_list(images), path_list(labels)))
-            return raster_sources(pairs, scheme, None, work / name, {}, fields, None)
+            found = raster_sources(pairs, scheme, None, {}, fields, None)
+            return prepared(found, None, work / name)
 
         learnt = sources(images, labels, "train")
         tested = sources(test_images, test_labels, "test") if test_images or test_labels else []

@@ -1,12 +1,13 @@
 """`cropcube train`: a model from users' own rasters, field data or samples."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cropcube.commands.options import Paths, Periods, class_scheme, dated, path_list, weights_named
 from cropcube.commands.pairing import pairs_of
-from cropcube.commands.train_rasters import raster_sources
+from cropcube.commands.train_rasters import prepared, raster_sources
 from cropcube.errors import InputError, as_input_error
 from cropcube.learning.training import RasterTraining, Training
 from cropcube.reading.field_options import FieldOptions
@@ -74,9 +75,12 @@ def train(
         else:
             pairs = list(pairs_of(path_list(images), path_list(labels)))
             scheme = scheme or class_scheme("binary" if settings.is_aerial else "cdl-corn-soy")
-            sources = raster_sources(pairs, scheme, earlier, work, stored, fields, year)
+            sources = raster_sources(pairs, scheme, earlier, stored, fields, year)
             training = RasterTraining(folder, settings, start, sources, exact_places=exact_places)
-        spec = read_spec(folder) if training.is_done() else training.run()
+        is_done = training.is_done()
+        if not is_done and isinstance(training, RasterTraining):
+            training = replace(training, sources=prepared(training.sources, earlier, work))
+        spec = read_spec(folder) if is_done else training.run()
         training.keep_places()
     return TrainResult(
         folder,

@@ -1,6 +1,7 @@
 """A user's images and labels, as sources to train on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +22,16 @@ def raster_sources(
     pairs: Sequence[tuple[Path, Path]],
     scheme: ClassScheme,
     base: ModelSpec | None,
-    work: Path,
     stored: dict[str, Any],
     fields: FieldOptions,
     year: int | None,
 ) -> list[Source]:
-    """`stored` has the keywords of `RasterImage.open`; `work` is a folder for tiled copies."""
+    """`stored` has the keywords of `RasterImage.open`. Pass the result to `prepared`."""
     rasters = [path for path in dict.fromkeys(p for _, p in pairs) if not is_field_data(path)]
     scheme = scheme_for(rasters, scheme) if rasters else scheme
     inputs = learnt = base.inputs if base else None
-    opened, sources = [], []
-    for number, (image_path, label_path) in enumerate(pairs):
+    sources = []
+    for image_path, label_path in pairs:
         image = RasterImage.open(str(image_path), model=learnt, **stored)
         other = "model" if base else f"first image, {pairs[0][0].name}"
         with as_input_error(f"{image_path} differs from the {other}. "):
@@ -40,10 +40,16 @@ def raster_sources(
         found = Labels.from_files([str(label_path)], image.grid, scheme, None, fields, year)
         if not found.files:
             raise InputError(f"the labels {label_path} do not overlap the image {image_path}")
-        opened.append(image.retiled(work / f"{number}.tif"))
-        sources += sources_of(opened[-1], found, Area.of_grid(image.grid), year, image.identity)
-    check_scales(opened, base)
+        sources += sources_of(image, found, Area.of_grid(image.grid), year, image.identity)
     return sources
+
+
+def prepared(sources: Sequence[Source], base: ModelSpec | None, work: Path) -> list[Source]:
+    """With slow images copied into `work` as tiles. Raises InputError if their scales differ."""
+    images = {id(s.image): s.image for s in sources if isinstance(s.image, RasterImage)}
+    tiled = {key: image.retiled(work / f"{n}.tif") for n, (key, image) in enumerate(images.items())}
+    check_scales(list(tiled.values()), base)
+    return [replace(source, image=tiled[id(source.image)]) for source in sources]
 
 
 def check_scales(images: Sequence[RasterImage], base: ModelSpec | None) -> None:

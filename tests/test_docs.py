@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel
 
 import cropcube
-from cropcube.job.schema import Job
+from cropcube.job.document import Job
 
 ROOT = Path(__file__).parents[1]
 PAGES = {p: p.read_text("utf-8") for p in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}

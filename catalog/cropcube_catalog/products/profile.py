@@ -12,13 +12,14 @@ from cropcube_catalog.quality import CLEAR, NO_DATA, NOT_CLEAR
 ANY_PROVIDER = "*"
 
 
-def _listed(value: Any) -> Any:
-    return (value,) if isinstance(value, str | int) else value
+def listed(value: Any) -> Any:
+    """Where a list is wanted, people also write a single value."""
+    return value if isinstance(value, list | tuple) else [value]
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 AssetKeys = Annotated[Names, Field(min_length=1)]
-Values = Annotated[tuple[int, ...], BeforeValidator(_listed)]
+Values = Annotated[tuple[int, ...], BeforeValidator(listed)]
 Bit = Annotated[int, Field(ge=0, le=15)]
 StoredType = Literal["uint8", "int8", "uint16", "int16"]
 

@@ -6,14 +6,8 @@ from typing import Unpack
 from cropcube.areas.measuring import counted
 from cropcube.areas.tally import tally
 from cropcube.commands.assess import against_file
-from cropcube.commands.map_options import (
-    Classes,
-    ReferenceOptions,
-    located,
-    open_map,
-    table_path,
-    zoned,
-)
+from cropcube.commands.map_options import Classes, ReferenceOptions, open_map, table_path, zoned
+from cropcube.commands.options import located
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.field_options import is_field_data

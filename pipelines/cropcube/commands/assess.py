@@ -6,15 +6,8 @@ from typing import Unpack
 from cropcube.areas import measuring
 from cropcube.areas.class_map import ClassMap
 from cropcube.commands.label_codes import scheme_for
-from cropcube.commands.map_options import (
-    Classes,
-    ReferenceOptions,
-    located,
-    open_map,
-    table_path,
-    zoned,
-)
-from cropcube.commands.options import class_scheme
+from cropcube.commands.map_options import Classes, ReferenceOptions, open_map, table_path, zoned
+from cropcube.commands.options import class_scheme, located
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.reading.datasets import rasters_in

@@ -8,14 +8,14 @@ import shapely
 from cropcube.areas.class_map import ClassMap
 from cropcube.areas.zones import area_of
 from cropcube.commands.label_codes import scheme_for
-from cropcube.commands.options import class_scheme, path_list
+from cropcube.commands.options import class_scheme, located
 from cropcube.errors import InputError
 from cropcube.reading.datasets import open_dataset
 from cropcube.reading.field_options import is_table
 from cropcube.space.area import Area
 from cropcube.space.grid import check_size
 from cropcube.store.cog import MapTags, read_map_header
-from cropcube_catalog.paths import AnyPath, is_bucket, path_of
+from cropcube_catalog.paths import AnyPath
 
 Classes = str | Mapping[str, Sequence[int]] | None
 
@@ -28,10 +28,6 @@ class ReferenceOptions(TypedDict, total=False):
     crs: str | None
     layer: str | None
     design: str | AnyPath | None
-
-
-def located(name: str | AnyPath) -> AnyPath:
-    return path_of(name) if is_bucket(name) else path_list(str(name))[0]
 
 
 def open_map(map: str | AnyPath, classes: Classes, *, is_coded: bool = True) -> ClassMap:

@@ -7,6 +7,7 @@ from pathlib import Path
 from cropcube.errors import InputError
 from cropcube.job.periods import parse_season
 from cropcube.store.inputs import check_folders
+from cropcube_catalog.paths import AnyPath, is_bucket, path_of
 from cropcube_models.classes import ClassScheme, codes_in, custom_scheme, scheme_named
 
 Paths = str | Path | Sequence[str | Path]
@@ -19,6 +20,10 @@ def path_list(paths: Paths) -> list[Path]:
     for path in found:
         check_folders(path)
     return found
+
+
+def located(name: str | AnyPath) -> AnyPath:
+    return path_of(name) if is_bucket(name) else path_list(str(name))[0]
 
 
 def dated(periods: Periods | None) -> list[tuple[str, str]] | None:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from cropcube.areas.outlines import SUFFIXES, outline_map, wanted_classes, write_outlines
-from cropcube.commands.map_options import Classes, located, open_map
+from cropcube.commands.map_options import Classes, open_map
+from cropcube.commands.options import located
 from cropcube.errors import InputError, as_input_error
 from cropcube.results.models import OutlinedClass, PolygonsResult
 from cropcube_catalog.paths import AnyPath

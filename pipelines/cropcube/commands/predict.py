@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cropcube.commands.options import Periods, dated, path_list
+from cropcube.commands.options import Periods, dated, located, path_list
 from cropcube.engines.mapper import local_pool
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
@@ -21,7 +21,7 @@ from cropcube.space.grid import shape_of
 from cropcube.steps.mapping import WINDOW_VALUES, Model, plan_map, survey
 from cropcube.steps.tiled import fill
 from cropcube.store.cog import read_map_header, write_cog
-from cropcube_catalog.paths import is_bucket, path_of, scratch
+from cropcube_catalog.paths import scratch
 from cropcube_models.inputs import Inputs, match_inputs
 
 _TILE, _TILE_STEP = 1920, 128
@@ -61,7 +61,7 @@ def predict(
     targets = {"class": target} | ({"confidence": path_list(confidence)[0]} if confidence else {})
     read = path_list([source, mask or source])
     _check_distinct(read, list(targets.values()))
-    loaded = Model.load(path_of(str(model)) if is_bucket(str(model)) else path_list(model)[0])
+    loaded = Model.load(located(model))
     if is_table(source):
         from cropcube.commands.predict_samples import check_table_target, predict_table
         from cropcube.reading.samples import read_samples

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cropcube.areas.rotation import rotation_of
-from cropcube.commands.map_options import Classes, located, open_map, table_path, zoned
+from cropcube.commands.map_options import Classes, open_map, table_path, zoned
+from cropcube.commands.options import located
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import InputError, as_input_error
 from cropcube.results.maps import RotationResult

@@ -2,7 +2,8 @@
 
 from cropcube.areas.drawing import check_free, draw, export
 from cropcube.areas.tally import tally
-from cropcube.commands.map_options import Classes, located, open_map, zoned
+from cropcube.commands.map_options import Classes, open_map, zoned
+from cropcube.commands.options import located
 from cropcube.engines.runner import thread_pool
 from cropcube.errors import as_input_error
 from cropcube.results.maps import SampleResult

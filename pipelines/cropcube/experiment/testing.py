@@ -17,7 +17,7 @@ from cropcube.reading.labels import Labels
 from cropcube.space.grid import shape_of
 from cropcube.space.masks import cut_into_tiles, mask_of, outline, polygons_of
 from cropcube.space.windows import Window
-from cropcube.steps.mapping import Model, with_context
+from cropcube.steps.mapping import Model, classify, with_context
 from cropcube.steps.planning import SitePlan
 from cropcube_catalog.paths import AnyPath, replacing
 from cropcube_models.accuracy import confusion
@@ -77,10 +77,9 @@ class _Task:
         for (folder, _), known in zip(self.models, seen, strict=True):
             predictor = mapper.predictor(folder, "auto")
             image = self.image.select(match_inputs(predictor.spec.inputs, self.image.inputs))
-            found = predictor.predict(*with_context(image, self.tile, predictor.spec, None))
-            matrices.append(
-                confusion(reference * ~known, found.classes, len(self.labels.scheme.names))
-            )
+            context, core = with_context(image, self.tile, predictor.spec, None)
+            found, _ = classify(mapper, predictor, context, core)
+            matrices.append(confusion(reference * ~known, found, len(self.labels.scheme.names)))
         places = np.flatnonzero(reference)
         keys = np.random.default_rng([self.tile.top, self.tile.left]).random(len(places))
         kept = np.argsort(keys)[:SAMPLE]

@@ -16,9 +16,10 @@ from cropcube.histograms.count import Series, padded
 from cropcube.histograms.masks import CropMask
 from cropcube.histograms.season import Season, bins_of, longest_fill, slots_of, steps_in
 from cropcube.histograms.zones import Zoning, zoning
+from cropcube.job.document import Job
 from cropcube.job.histograms import OWN_MAP, MaskTable, day_number
 from cropcube.job.periods import Day
-from cropcube.job.schema import HistogramsTable, Job, LabelsTable
+from cropcube.job.schema import HistogramsTable, LabelsTable
 from cropcube.job.sites import SiteYear, choose, span_of, with_imagery
 from cropcube.reading.resampling import Reader
 from cropcube.steps.exporting import map_path

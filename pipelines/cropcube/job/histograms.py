@@ -14,7 +14,8 @@ from pydantic import (
 )
 
 from cropcube.job.periods import Day
-from cropcube.job.values import Catalog, Table, Texts, listed, located
+from cropcube.job.values import Catalog, Table, Texts, located
+from cropcube_catalog.products.profile import listed
 
 CDL, OWN_MAP = ("cdl",), ("map",)
 _VECTORS = (".geojson", ".json", ".gpkg", ".shp", ".zip", ".fgb", ".kml", ".kmz", ".gml", ".gdb")

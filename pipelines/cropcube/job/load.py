@@ -12,6 +12,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from cropcube.errors import InputError, blamed
 from cropcube.job import schema
 from cropcube.job.assess import AssessTable
+from cropcube.job.document import Job
 from cropcube.job.histograms import MaskTable
 from cropcube.job.values import Years, locate
 from cropcube.yields.job import YieldTable
@@ -49,7 +50,7 @@ _NAMED: dict[str, type[BaseModel] | None] = {
 
 def load_job(
     location: str | AnyPath, *, years: YearsGiven = (), output: str | AnyPath | None = None
-) -> schema.Job:
+) -> Job:
     """`years` and `output` override the file's. Raises InputError, naming the key and the cause."""
     path = path_of(location)
     path = path.expanduser().absolute() if isinstance(path, Path) else path
@@ -69,7 +70,7 @@ def load_job(
     if asked := _years(years):
         tables.setdefault("years", asked)
     try:
-        job = schema.Job.model_validate(tables, context={"folder": path.parent})
+        job = Job.model_validate(tables, context={"folder": path.parent})
     except ValidationError as error:
         raise InputError(f"{path.name}: {explain(error)}") from None
     return job.for_years(asked) if asked else job
@@ -101,7 +102,7 @@ def explain(error: ValidationError) -> str:
 
 def _unknown_key(place: list[str]) -> str:
     *tables, key = place
-    table: type[BaseModel] | None = schema.Job
+    table: type[BaseModel] | None = Job
     if tables in (["cube", "products"], ["histograms", "products"]):
         table = schema.ImageryTable
     elif tables:
@@ -111,7 +112,7 @@ def _unknown_key(place: list[str]) -> str:
     message = f"unknown key {key!r}" + (f" in [{'.'.join(tables)}]" if tables else "")
     if close := difflib.get_close_matches(key, known, n=1, cutoff=0.7):
         return f"{message}; did you mean {close[0]!r}?"
-    if tables and key in schema.Job.model_fields:
+    if tables and key in Job.model_fields:
         return f"{message}; it belongs at the top of the file, above the first table"
     return f"{message}; the keys there are {', '.join(known)}" if known else message
 

@@ -8,8 +8,9 @@ import shapely
 
 from cropcube.errors import InputError, as_input_error
 from cropcube.job.assess import AssessTable
+from cropcube.job.document import Job
 from cropcube.job.periods import Period, growing_season, parse_season, periods_in, regular_periods
-from cropcube.job.schema import AreaTable, ImageryTable, Job, LabelsTable, SiteTable
+from cropcube.job.schema import AreaTable, ImageryTable, LabelsTable, SiteTable
 from cropcube.space import grid as grids
 from cropcube.space.area import MARGIN, Area
 from cropcube.space.boundary import Boundary, check_lonlat, read_boundary

@@ -19,13 +19,10 @@ from pydantic import (
 
 from cropcube.job.periods import Season, parse_season
 from cropcube_catalog.paths import AnyPath
+from cropcube_catalog.products.profile import listed
 from cropcube_catalog.providers import provider_of
 
 _FILE_NAME = re.compile(r"\w[\w .,'()+-]*")
-
-
-def listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def lower(value: Any) -> Any:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from datetime import date
 
 from cropcube.errors import InputError, as_input_error
+from cropcube.job.document import Job
 from cropcube.job.periods import Period
-from cropcube.job.schema import ImageryTable, Job, LabelsTable
+from cropcube.job.schema import ImageryTable, LabelsTable
 from cropcube.job.sites import SiteYear
 from cropcube.reading.datasets import rasters_in
 from cropcube.reading.field_options import FieldOptions

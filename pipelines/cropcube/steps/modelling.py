@@ -17,15 +17,25 @@ from cropcube_models.inputs import Inputs, match_inputs
 from cropcube_models.spec import ModelSpec
 from cropcube_models.training.settings import TrainSettings
 
-_SETTINGS = {"arch", "preset", "steps", "seed", "batch", "patch", "learning_rate", "augment"}
-_SETTINGS |= {"weights"}
+_SETTINGS = {
+    "arch",
+    "preset",
+    "steps",
+    "seed",
+    "batch",
+    "patch",
+    "learning_rate",
+    "augment",
+    "weights",
+}
 
 
 def training(plan: JobPlan, name: str) -> RasterTraining:
     table, sources = plan.job.models[name], []
+    scheme, inputs = classes_of(plan, name), inputs_of(plan, name)
     for site in plan.trained_sites(name):
-        if labels := labels_for(site, classes_of(plan, name)):
-            image = site.image.select(match_inputs(inputs_of(plan, name), site.image.inputs))
+        if labels := labels_for(site, scheme):
+            image = site.image.select(match_inputs(inputs, site.image.inputs))
             identity, unit = site.composite_output.fingerprint, site.unit
             sources += sources_of(image, labels, unit.area, unit.year, identity)
     base = plan.model_folder(table.base) if table.base else None

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from cropcube.errors import InputError
+from cropcube.job.document import Job
 from cropcube.job.histograms import OWN_MAP
-from cropcube.job.schema import Job
 
 STEPS = ("cube", "composite", "train", "map", "assess", "experiment", "histograms", "publish")
 

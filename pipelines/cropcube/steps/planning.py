@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cropcube.errors import InputError, as_input_error
+from cropcube.job.document import Job
 from cropcube.job.periods import Period
 from cropcube.job.schema import (
     CompositeTable,
     ExperimentTable,
     ImageryTable,
-    Job,
     MapTable,
     ModelTable,
     StackTable,

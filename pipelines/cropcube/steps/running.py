@@ -26,6 +26,7 @@ from cropcube.steps.publishing import CATALOG, publish, withdraw
 from cropcube.steps.record import RunRecord
 from cropcube.steps.scenes import SceneList
 from cropcube.steps.tiled import TiledOutput, fill
+from cropcube.wording import some
 from cropcube_catalog.paths import AnyPath, copy
 from cropcube_models.accuracy import Accuracy
 from cropcube_models.errors import ModelError
@@ -158,8 +159,7 @@ class Run:
             if count == len(output.tasks) and not any(saw_ground):
                 say(f"{step} {unit.title}: no pixel is clear in any period, so it is empty")
             if empty:
-                shown = ", ".join(empty[:3]) + (f" and {len(empty) - 3} more" if empty[3:] else "")
-                say(f"{step} {unit.title}: no scene for {shown}")
+                say(f"{step} {unit.title}: no scene for {some(empty, 3)}")
             yield StepResult(step, unit.title, output.store.path, len(output.tasks), count, empty)
 
     def _survey(self, site: SitePlan, output: TiledOutput[MapTask], model: Model) -> list[str]:

@@ -16,6 +16,7 @@ from cropcube.space import grid as grids
 from cropcube.space.area import Area
 from cropcube.store import formats
 from cropcube.store.files import fingerprint
+from cropcube.wording import some
 from cropcube_catalog.paths import AnyPath
 from cropcube_catalog.products.profile import Product
 from cropcube_catalog.scenes import Scene
@@ -69,7 +70,7 @@ class SceneList:
         found = findings(query)
         if found.incomplete:
             say(
-                f"passed over {_some(found.incomplete)}: no collection is named, and most assets "
+                f"passed over {some(found.incomplete, 3)}: no collection is named, and most assets "
                 f"of {query.product.name} are missing; repair those that are its scenes",
                 "warning",
             )
@@ -139,12 +140,9 @@ def warn_of_idle_excludes(lists: Sequence[SceneList]) -> None:
     """A misspelt id leaves in the scene that it was meant to remove."""
     asked = {id for each in lists for id in each.query.exclude}
     if idle := sorted(asked - {id for each in lists for id in each.excluded}):
-        say(f"`exclude` names {_some(idle)}, which no search found; check the spelling", "warning")
+        names = some(idle, 3)
+        say(f"`exclude` names {names}, which no search found; check the spelling", "warning")
 
 
 def _path(query: Query, folder: AnyPath) -> AnyPath:
     return folder / "scenes" / f"{fingerprint(query.to_json())}.json"
-
-
-def _some(ids: Sequence[str]) -> str:
-    return ", ".join(ids[:3]) + (f" and {len(ids) - 3} more" if ids[3:] else "")

@@ -8,17 +8,10 @@ from typing import Any
 import numpy as np
 
 from cropcube.errors import InputError, as_input_error
+from cropcube.wording import some
 from cropcube.yields.forecasts import outlines_beside, production_unit, zone_forecasts
 from cropcube.yields.inputs import Inputs, read_inputs
-from cropcube.yields.options import (
-    Options,
-    Paths,
-    Years,
-    check_level,
-    expand_paths,
-    parse_years,
-    some,
-)
+from cropcube.yields.options import Options, Paths, Years, check_level, expand_paths, parse_years
 from cropcube.yields.outputs import check_results_folder, write_results
 from cropcube.yields.results import YieldEvaluation
 from cropcube.yields.trials import Trials, lead_times, run_trials

@@ -8,9 +8,10 @@ import numpy as np
 
 from cropcube.errors import InputError
 from cropcube.store.inputs import on_disk
+from cropcube.wording import some
 from cropcube.yields.matching import match
 from cropcube.yields.observations import Observations
-from cropcube.yields.options import Options, Paths, expand_paths, some
+from cropcube.yields.options import Options, Paths, expand_paths
 from cropcube.yields.results import Audit
 from cropcube.yields.statistics import read_statistics
 from cropcube_catalog.paths import AnyPath

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import BeforeValidator, Field, TypeAdapter
 
 from cropcube.errors import InputError, as_input_error
-from cropcube.job.values import Location, Table, Words, Years, listed, lower
+from cropcube.job.values import Location, Table, Words, Years, lower
 from cropcube.store import formats
 from cropcube.store.files import fingerprint
-from cropcube.yields.options import Options, expand_paths, some
+from cropcube.wording import some
+from cropcube.yields.options import Options, expand_paths
 from cropcube.yields.results import YieldOutcome, ZoneForecast
 from cropcube_catalog.paths import (
     AnyPath,
@@ -25,6 +26,7 @@ from cropcube_catalog.paths import (
     scratch,
     version_of,
 )
+from cropcube_catalog.products.profile import listed
 from cropcube_models.yields.scores import Score
 
 __all__ = ["Score", "YieldOutcome", "YieldTable", "ZoneForecast", "check", "is_done", "run_yield"]

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cropcube.errors import InputError
-from cropcube.yields.options import Options, some
+from cropcube.wording import some
+from cropcube.yields.options import Options
 from cropcube.yields.results import Omission
 from cropcube.yields.statistics import Statistics
 from cropcube_models.yields.panel import Array

@@ -76,8 +76,3 @@ def expand_paths(paths: Paths) -> list[AnyPath]:
     if not found:
         raise InputError("no file was given; name at least one")
     return found
-
-
-def some(names: Iterable[object], most: int = 8) -> str:
-    listed = [str(name) for name in names]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")

@@ -11,10 +11,11 @@ from cropcube.errors import InputError, as_input_error
 from cropcube.store.inputs import check_folders
 from cropcube.tables.read import read_table
 from cropcube.tables.write import check_suffix, write_table
+from cropcube.wording import some
 from cropcube.yields import forecasts
 from cropcube.yields.inputs import read_observations
 from cropcube.yields.observations import Observations, month_day
-from cropcube.yields.options import Paths, Years, check_level, expand_paths, parse_years, some
+from cropcube.yields.options import Paths, Years, check_level, expand_paths, parse_years
 from cropcube.yields.results import YieldPrediction, ZoneForecast
 from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.folder import YieldSpec, read_model

@@ -10,8 +10,9 @@ import pandas as pd
 
 from cropcube.errors import InputError
 from cropcube.tables.read import Table, read_table
+from cropcube.wording import some
 from cropcube.yields.columns import TARGETS, YEAR, YEAR_PATTERN, tables_in, years_of, zones_of
-from cropcube.yields.options import Options, some
+from cropcube.yields.options import Options
 from cropcube.yields.units import parse_unit
 from cropcube_catalog.paths import AnyPath
 from cropcube_models.yields.panel import Array

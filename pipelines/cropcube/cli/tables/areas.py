@@ -6,6 +6,7 @@ from itertools import groupby
 from cropcube.cli.tables import cell, say, show, table
 from cropcube.results import Json
 from cropcube.results.maps import AreaResult, MapResult, RotationResult, SampleResult, in_unit
+from cropcube.wording import some
 
 _WHOLE = "(all)"
 
@@ -54,7 +55,7 @@ def _area_table(entries: Sequence[Json], unit: str) -> None:
     table(headers[first : len(keys) + 2], [row[first:] for row in rows])
     for note in dict.fromkeys(entry["note"] for entry in entries if entry["note"]):
         zones = [entry["zone"] or _WHOLE for entry in entries if entry["note"] == note]
-        listed = ", ".join(zones[:5]) + (f" and {len(zones) - 5} more" if zones[5:] else "")
+        listed = some(zones, 5)
         say(f"No interval{f' for {listed}' if is_estimated else ''}: {note}.")
 
 

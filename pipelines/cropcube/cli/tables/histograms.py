@@ -2,8 +2,8 @@
 
 from cropcube.cli.tables import say, table
 from cropcube.results.histograms import HistogramResult
+from cropcube.wording import some
 from cropcube.yields.job import YieldOutcome
-from cropcube.yields.options import some
 
 _NOTABLE_OUTSIDE = 0.01
 

@@ -78,7 +78,8 @@ def run(plan: JobPlan, start_ray: StartPool) -> ExperimentResult:
     spec, column = models[reference].spec, list(models).index(reference)
     training, names = modelling.training(plan, reference), spec.classes.names
     with track(FOREST):
-        settings = training.settings.suited(spec.inputs, training.base and model_at(training.base))
+        base = model_at(training.base) if training.base else None
+        settings = training.settings.suited(spec.inputs, base)
         points = draw_sample(training.sources, spec.inputs, spec.classes, settings).points(0)
         points = points.stratified(_FOREST_PIXELS)
         forest = Forest(points.series, points.labels)

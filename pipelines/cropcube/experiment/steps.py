@@ -79,6 +79,7 @@ def run(plan: JobPlan, start_ray: StartPool) -> ExperimentResult:
     training, names = modelling.training(plan, reference), spec.classes.names
     with track(FOREST):
         base = model_at(training.base) if training.base else None
+        base = model_at(training.base) if training.base else None
         settings = training.settings.suited(spec.inputs, base)
         points = draw_sample(training.sources, spec.inputs, spec.classes, settings).points(0)
         points = points.stratified(_FOREST_PIXELS)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow test-cluster lint bench constraints
+.PHONY: install demo test test-slow test-cluster lint bench bench-full constraints
 
 install: $(INSTALLED)
 
@@ -31,6 +31,15 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.suite
+
+bench-full: bench
+	$(BIN)/python -m benchmarks.composite
+	$(BIN)/python -m benchmarks.composite --http
+	$(BIN)/python -m benchmarks.inference
+	$(BIN)/python -m benchmarks.scheduling
+	$(BIN)/python -m benchmarks.planning
+	$(BIN)/python -m benchmarks.zonal_scale
+	$(BIN)/python -m benchmarks.continent
 
 # Pin what is installed. torch chooses its own CUDA libraries, which differ by platform.
 constraints:

@@ -24,7 +24,7 @@ _NO_LAZYCOGS = (
     "Skipping lazycogs, which needs Python 3.12: install lazycogs, bottleneck, dask, pystac and"
     " zarr in another environment, and set LAZYCOGS_PYTHON to its python.\n"
 )
-_PEER_ENVIRONMENT = (
+PEER_ENVIRONMENT = (
     "GDAL_DISABLE_READDIR_ON_OPEN=EMPTY_DIR",
     "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES=YES",
     # Few blocks are read twice, and a small cache reuses its memory.
@@ -48,7 +48,7 @@ class Peer:
     def command(self, job: Path, output: Path) -> list[str]:
         script = [
             "env",
-            *_PEER_ENVIRONMENT,
+            *PEER_ENVIRONMENT,
             _PYTHONS.get(self.name) or sys.executable,
             "-m",
             f"benchmarks.peers.{_RECIPES[self.name]}",
@@ -120,13 +120,14 @@ def run_contest(
         for number, peer in enumerate(tunings):
             output = Path(scratch, f"peer-{number}.zarr")
             command = peer.command(job, output)
+            _warm(archive.catalog.parent)
             usage, sent = _fastest(str(peer), command, output, server, options.repeat)
             theirs.append(Result(str(peer), usage, sent, output))
         _print_table(ours, sorted(theirs, key=lambda result: result.usage.wall))
 
 
 def _warm(folder: Path) -> None:
-    """Read the archive once, so that whoever runs first does not pay for the disk."""
+    """Read the archive, so that whoever runs next does not pay for the disk."""
     for path in folder.rglob("*"):
         if path.is_file():
             path.read_bytes()

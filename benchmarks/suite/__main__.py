@@ -5,6 +5,7 @@ Inputs are simulated once, into benchmarks/data/suite. results.json and results.
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -20,18 +21,29 @@ FEATURES = {feature.name: feature for subject in SUBJECTS for feature in subject
 
 def measured(feature: Feature, size: str, trial: Trial, runner: Runner) -> Row:
     lines = trial.command, trial.python, trial.peer
+    _read_inputs(trial.command or trial.python)
     timings, folders = zip(*(runner.run(x) if x else (None, None) for x in lines), strict=True)
     verdicts = [trial.check(folder, folders[2]) for folder in folders[:2] if folder]
     worst = min(verdicts, key=lambda verdict: verdict.passed)
     return Row(feature.name, size, trial.input, feature.peer, *timings, worst.text, worst.passed)
 
 
+def _read_inputs(line: str) -> None:
+    """Those that a line or its job file names, so that whoever is first does not wait for disk."""
+    inside = re.escape(str(DATA))
+    jobs = [Path(job).read_text() for job in re.findall(rf"{inside}/[\w/-]+\.toml", line)]
+    for name in set(re.findall(rf"{inside}/([\w-]+)", " ".join([line, *jobs]))):
+        for path in (DATA / name).rglob("*"):
+            if path.is_file():
+                path.read_bytes()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", nargs="*", help=f"any of {', '.join(FEATURES)}")
-    parser.add_argument("--size", nargs="+", choices=SCALES, default=list(SCALES))
-    parser.add_argument("--prepare", action="store_true", help="only make inputs and warm caches")
-    parser.add_argument("--prepared", action="store_true", help="skip warming the caches")
+    parser.add_argument("--size", choices=SCALES, help="only this one")
+    parser.add_argument("--prepare", action="store_true", help="only make inputs and compile")
+    parser.add_argument("--prepared", action="store_true", help="skip the untimed first runs")
     options = parser.parse_args()
     if unknown := set(options.features) - set(FEATURES):
         parser.error(f"there is no feature {unknown.pop()}; choose from {', '.join(FEATURES)}")
@@ -41,10 +53,10 @@ def main() -> None:
         (feature, size, feature.trial(SCALES[size]))
         for feature in features
         for size in feature.sizes
-        if size in options.size
+        if options.size in (size, None)
     ]
     if not options.prepared:
-        _warm([trial for _, size, trial in trials if size == options.size[0]])
+        _compile([trial for _, size, trial in trials if size == (options.size or "small")])
     if options.prepare:
         return
     rows = []
@@ -58,11 +70,8 @@ def main() -> None:
     sys.exit(not all(row.passed for row in rows))
 
 
-def _warm(trials: list[Trial]) -> None:
-    """So that nobody waits for the disk, and cropcube's loops are compiled."""
-    for path in DATA.rglob("*"):
-        if path.is_file():
-            path.read_bytes()
+def _compile(trials: list[Trial]) -> None:
+    """So that cropcube's loops are compiled."""
     with tempfile.TemporaryDirectory(prefix="cropcube-benchmark-") as scratch:
         for trial in trials:
             Runner(Path(scratch)).run(trial.command or trial.python)

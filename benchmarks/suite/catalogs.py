@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from rio_tiler.constants import WEB_MERCATOR_TMS
+from shapely import box
 
 import cropcube
 from benchmarks.peers.tiler import COLOURS
@@ -73,8 +74,8 @@ def tiles(scale: int) -> Trial:
         item["assets"]["map"]["classification:classes"] = legend
         write_catalog(folder, [item])
         (folder / "maps/map/map.tif").hardlink_to(path)
-        inner = maps.grid(scale).buffered(-15_000).extent.to_crs("EPSG:4326").boundingbox
-        found = list(WEB_MERCATOR_TMS.tiles(*inner, zooms=[9, 10, 11, 12]))
+        around = WEB_MERCATOR_TMS.tiles(*ground.boundingbox, zooms=[9, 10, 11, 12])
+        found = [t for t in around if ground.geom.intersects(box(*WEB_MERCATOR_TMS.bounds(t)))]
         names = [f"{tile.z}/{tile.x}/{tile.y}" for tile in random.Random(0).sample(found, count)]
         (folder / "tiles.txt").write_text("\n".join(names))
 

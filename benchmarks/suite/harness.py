@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contest import _PEER_ENVIRONMENT, REPOSITORY
+from benchmarks.contest import PEER_ENVIRONMENT, REPOSITORY
 from benchmarks.measure import measure
 from benchmarks.suite.call import SECONDS
 
@@ -81,7 +81,7 @@ def peer(function: str, *arguments: object, loads: str = "") -> str:
 
 def tuned(line: str) -> str:
     """With the GDAL and allocator settings that suit the peers."""
-    return f"env {' '.join(_PEER_ENVIRONMENT)} {line}"
+    return f"env {' '.join(PEER_ENVIRONMENT)} {line}"
 
 
 def _plain(value: object) -> object:

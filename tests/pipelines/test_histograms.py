@@ -16,8 +16,12 @@ from hypothesis import strategies as st
 import cropcube
 from cropcube.cli.tables.histograms import show_histograms
 from cropcube.histograms.bins import Bins, zone_runs
+from cropcube.histograms.plan import plan_histograms
+from cropcube.job.load import load_job
 from cropcube.reading.keys import to_keys
 from cropcube.simulate import Region, simulate_modis
+from cropcube.steps.planning import plan_job
+from cropcube.steps.scenes import SceneList
 from cropcube.store.cog import MapTags
 from cropcube_catalog.products import product_named
 from cropcube_models.classes import SCHEMES
@@ -344,7 +348,9 @@ def test_only_what_changed_is_counted_again(tmp_path):
     path = jobs.read_items(items)[1]["assets"]["500m_16_days_NDVI"]["href"]
     whole, before = (tmp_path / path).read_bytes(), jobs.snapshot(store)
     (tmp_path / path).write_text("<html>")
-    with pytest.raises(cropcube.PartlyFailedError, match="3 of 6 histogram tiles failed: scene MOD"):
+    with pytest.raises(
+        cropcube.PartlyFailedError, match="3 of 6 histogram tiles failed: scene MOD"
+    ):
         run()
     assert [step.failed for step in cropcube.status(tmp_path / "job.toml").steps] == [0, 3, 0]
     assert jobs.snapshot(store) == before
@@ -459,3 +465,11 @@ def test_large_zones_are_counted_as_numpy_counts_them():
     for zone, row in enumerate(counts, 1):
         expected = np.histogram(values.ravel()[zones == zone] * band.scale, bins.edges)[0]
         np.testing.assert_array_equal(row[:7] - 1, expected)
+
+
+def test_tiles_start_at_the_corner_of_a_clipped_file(tmp_path, modis):
+    job = load_job(modis_job(tmp_path, modis[0], compute={"tile": 16}))
+    season = plan_histograms(plan_job(job, SceneList.find), SceneList.find).seasons[0]
+    with rasterio.open(season.scene_lists[0].scenes[0].assets["red"].href) as file:
+        _, first_row = ~season.unit.area.grid.affine @ (file.bounds.left, file.bounds.top)
+    assert {(tile.top - round(first_row)) % 16 for tile in season.zoning.tiles if tile.top} == {0}

@@ -149,6 +149,10 @@ def plan_histograms(plan: JobPlan, find: FindScenes) -> HistogramPlan | None:
         unit = replace(first[site], area=zonings[site].area, year=year or 0)
         return _mask(plan, table.mask, unit, find) if table.mask else (None, None)
 
+    @cache
+    def cut(site: str | None, corner: tuple[int, int]) -> Zoning:
+        return replace(zonings[site], corner=corner)
+
     seasons = []
     for own in chosen:
         unit, steps = replace(own, area=zonings[own.site].area), steps_in(table, own.year)
@@ -157,7 +161,10 @@ def plan_histograms(plan: JobPlan, find: FindScenes) -> HistogramPlan | None:
             forecast = _forecast_date(job, table, unit.year)
             shown = mask_sources.mask_year(table.mask, unit.year, forecast) if table.mask else None
             crop, found = mask(unit.site, shown)
-        seasons.append(Season(unit, zonings[own.site], steps, series, lists, crop, shown, found))
+        corner = zonings[own.site].corner_of([scene for each in lists for scene in each.scenes])
+        seasons.append(
+            Season(unit, cut(own.site, corner), steps, series, lists, crop, shown, found)
+        )
     return HistogramPlan(job, table, seasons)
 
 

@@ -1,14 +1,15 @@
 """A site's zones on the grid that they are counted on, and that grid's tiles."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 import shapely
-from odc.geo.geobox import GeoBox
 from shapely.geometry.base import BaseGeometry
 
 from cropcube.errors import InputError
@@ -22,6 +23,7 @@ from cropcube.space.masks import outline
 from cropcube.space.windows import Window
 from cropcube.store.files import fingerprint
 from cropcube_catalog.paths import path_of
+from cropcube_catalog.scenes import Scene
 
 SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m +no_defs"
 _MODIS_TILE = 1111950.519667  # metres; a corner lies at the origin
@@ -35,13 +37,39 @@ Tiles = Mapping[Window, Mapping[str, BaseGeometry]]
 
 @dataclass(frozen=True)
 class Zoning:
-    """`tiles` has the zones in pixels that touch each tile. Of two that overlap, the last wins."""
+    """`laid` are the zones in pixels. On MODIS's lattice, its files are `granule` pixels wide."""
 
     area: Area
     ground: BaseGeometry  # in longitude and latitude, as is each zone in `lonlat`
     lonlat: Mapping[str, BaseGeometry]
     names: Mapping[str, str]
-    tiles: Tiles
+    laid: Mapping[str, BaseGeometry]
+    side: int
+    granule: int | None
+    corner: tuple[int, int] = (0, 0)  # the row and column at which one of the files starts
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        """The zones that touch each tile. Of two that overlap, the last wins.
+
+        Tiles start at the files' corners, so that no block is decoded twice.
+        """
+        cuts = []
+        for size, corner in zip(grids.shape_of(self.area.grid), self.corner, strict=True):
+            places = (np.arange(size) - corner) % (self.granule or size)
+            cuts.append(sorted({0, size, *np.flatnonzero(places % self.side == 0).tolist()}))
+        spans = product(pairwise(cuts[0]), pairwise(cuts[1]))
+        windows = (Window(top, left, bottom, right) for (top, bottom), (left, right) in spans)
+        return _zones_by_tile(self.laid, windows)
+
+    def corner_of(self, scenes: Sequence[Scene]) -> tuple[int, int]:
+        """That of MODIS's whole files, unless these were clipped, as ordered subsets are."""
+        if not self.granule:
+            return 0, 0
+        affine, known = self.area.grid.affine, (s.transform for s in scenes if s.transform)
+        corners = Counter((t[2], t[5]) for t in known if math.isclose(t[0], affine.a, rel_tol=1e-4))
+        col, row = ~affine @ (corners.most_common(1)[0][0] if corners else (0, 0))
+        return round(row) % self.granule, round(col) % self.granule
 
     @cached_property
     def marks(self) -> dict[Window, str]:
@@ -77,7 +105,9 @@ def zoning(
         _moved(boundary.geometry, boundary.crs, grids.LONLAT),
         dict(zip(given, _moved(shapes, boundary.crs, grids.LONLAT), strict=True)),
         _names(table, name_field) if name_field else {},
-        _zones_by_tile(dict(zip(given, laid, strict=True)), _windows(area.grid, tile, modis_pixel)),
+        dict(zip(given, laid, strict=True)),
+        tile,
+        round(_MODIS_TILE / modis_pixel) if modis_pixel else None,
     )
 
 
@@ -85,19 +115,6 @@ def _moved(shapes: Any, source: str, target: str) -> Any:
     """One polygon or an array of them. Projection can make a polygon touch itself."""
     moved = shapes if source == target else grids.reproject(shapes, source, target)
     return shapely.make_valid(moved, method="structure", keep_collapsed=False)
-
-
-def _windows(grid: GeoBox, side: int, modis_pixel: float | None) -> Iterator[Window]:
-    """On MODIS's lattice, tiles start at its files' corners, so that no block is decoded twice."""
-    cuts = []
-    for size, corner in ((grid.height, -grid.affine.f), (grid.width, grid.affine.c)):
-        places = np.arange(size)
-        if modis_pixel:
-            places = (places + round(corner / modis_pixel)) % round(_MODIS_TILE / modis_pixel)
-        cuts.append(sorted({0, size, *np.flatnonzero(places % side == 0).tolist()}))
-    for top, bottom in pairwise(cuts[0]):
-        for left, right in pairwise(cuts[1]):
-            yield Window(top, left, bottom, right)
 
 
 def _zones_by_tile(zones: Mapping[str, BaseGeometry], windows: Iterator[Window]) -> Tiles:

@@ -19,7 +19,7 @@ from cropcube.space.windows import Window
 SIZE = 256
 _MERCATOR = "EPSG:3857"
 _WORLD = 2 * math.pi * 6378137  # metres
-_CENTRES: NDArray[np.float64] = np.arange(SIZE) + 0.5
+_CENTRES = np.linspace(0.5, SIZE - 0.5, SIZE)
 _NODES = np.linspace(0, SIZE, 17)
 _WEIGHTS = np.array([np.interp(_CENTRES, _NODES, node) for node in np.eye(len(_NODES))])
 _MOST_BEND = 0.01  # of the step between nodes, at which interpolation errs by 1/50 of a pixel

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cropcube.errors import CropcubeError
 from cropcube.space.grid import shape_of
 from cropcube.space.windows import Window
 from cropcube.store import formats
@@ -106,9 +107,14 @@ class TileStore:
                 read_shard(self._shard(name, tile), inside, self.layout, out, variable.dtype)
             except FileNotFoundError:
                 out.fill(variable.fill or 0)
+                absent.add(tile)
 
+        absent: set[Window] = set()
         tiles = list(window.tiles(self.layout.tile, shape_of(self.layout.grid)))
         for_each(self.path, read, [(n, tile) for n in range(len(names)) for tile in tiles])
+        for tile in absent:  # outside the boundary, unless it was finished
+            if any(not mark.name.endswith(_FAILED) for mark in self._marks(tile)):
+                raise CropcubeError(f"tile {tile.name} of {self.path} has lost a file; run again")
         return values
 
     def keep_only(self, tiles: Iterable[Window]) -> None:
@@ -147,11 +153,13 @@ class TileStore:
         # A folder for each row of tiles keeps the look-up of one tile's markers short.
         return self.path / f"_tiles/{tile.partition('_')[0]}/{tile}.{state}"
 
-    def _unmark(self, tile: Window) -> None:
+    def _marks(self, tile: Window) -> list[AnyPath]:
         row = self._marker(tile.name, "").parent
-        for name in names_under(row):
-            if name.startswith(f"{tile.name}."):
-                (row / name).unlink(missing_ok=True)
+        return [row / name for name in names_under(row) if name.startswith(f"{tile.name}.")]
+
+    def _unmark(self, tile: Window) -> None:
+        for mark in self._marks(tile):
+            mark.unlink(missing_ok=True)
 
 
 def _markers(names: Iterable[str]) -> list[tuple[str, str]]:

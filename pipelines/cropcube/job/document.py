@@ -77,11 +77,19 @@ class Job(Table):
         """Those given on the command line, if any were."""
         return self._asked_years
 
-    def for_years(self, years: tuple[int, ...]) -> "Job":
-        """To composite and map these years. Models and histograms keep the years that they had."""
+    def for_years(self, years: tuple[int, ...], counted: tuple[int, ...] = ()) -> "Job":
+        """To composite and map these years. Models and histograms keep the years that they had.
+
+        `counted` are those in the output's histograms, which earlier runs may have added.
+        """
         tables: dict[str, Table] = {}
         if self.map:
             tables["map"] = self.map.model_copy(update={"years": years})
+        named = {
+            *(self.years or ()),
+            *(y for site in self.sites.values() for y in site.years or ()),
+        }
+        years = tuple(sorted({*years, *(set(counted) - named)}))
         if self.histograms and self.histograms.years:
             both = tuple(sorted({*self.histograms.years, *years}))
             tables["histograms"] = self.histograms.model_copy(update={"years": both})

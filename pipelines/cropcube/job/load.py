@@ -15,6 +15,7 @@ from cropcube.job.assess import AssessTable
 from cropcube.job.document import Job
 from cropcube.job.histograms import MaskTable
 from cropcube.job.values import Years, locate
+from cropcube.store import formats
 from cropcube.yields.job import YieldTable
 from cropcube_catalog.paths import AnyPath, path_of
 from cropcube_catalog.products.profile import Product
@@ -73,7 +74,12 @@ def load_job(
         job = Job.model_validate(tables, context={"folder": path.parent})
     except ValidationError as error:
         raise InputError(f"{path.name}: {explain(error)}") from None
-    return job.for_years(asked) if asked else job
+    return job.for_years(asked, _counted_years(job)) if asked else job
+
+
+def _counted_years(job: Job) -> tuple[int, ...]:
+    record = job.histograms and formats.HISTOGRAMS.read(path_of(job.output) / "histograms.json")
+    return tuple(record.get("summary", {}).get("years", ())) if record else ()
 
 
 def _years(given: YearsGiven) -> tuple[int, ...]:

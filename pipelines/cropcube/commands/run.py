@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+import shapely
+
 from cropcube.commands.status import step_statuses
 from cropcube.errors import InputError, as_input_error
 from cropcube.experiment import steps as experiment
@@ -21,7 +23,7 @@ from cropcube.steps.record import RunRecord
 from cropcube.steps.running import Run
 from cropcube.steps.scenes import SceneList, warn_of_idle_excludes
 from cropcube.stopping import stoppable
-from cropcube.store.output import claim
+from cropcube.store.output import Owner, claim
 from cropcube_catalog.paths import AnyPath
 from cropcube_catalog.search.query import Query
 
@@ -58,7 +60,8 @@ def run(
     names = [name for name in order.STEPS if name in needed]
     options = {"steps": [name for name in names if name in asked], "refresh": refresh}
     options |= {"years": sorted({site.unit.year for site in plan.sites}), "dask": dask, "ray": ray}
-    with claim(plan.output, _result_paths(plan, counting)):
+    bounds = shapely.total_bounds([site.unit.area.lonlat for site in plan.sites]).tolist()
+    with claim(plan.output, _result_paths(plan, counting), Owner(tables.name, bounds)):
         _require_finished(plan, counting, needed - asked)
         with (
             publishing(plan.output, to_the_end="publish" in asked),

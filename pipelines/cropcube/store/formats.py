@@ -86,3 +86,4 @@ YIELDS = Format(1)  # the records of a folder of tables and figures
 RUN = Format(1)
 PREVIEWS = Format(1, is_cache=True)
 PLACES = Format(1, is_cache=True)
+CLAIM = Format(1, is_cache=True)  # without it, all of an output counts as the job's

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+import shapely
 from filelock import FileLock, Timeout
 
 from cropcube.errors import InputError, blamed
+from cropcube.store import formats
 from cropcube.store.lease import lease
 from cropcube_catalog.paths import (
     AnyPath,
@@ -19,20 +22,38 @@ from cropcube_catalog.paths import (
 _CLAIM = ".cropcube"
 
 
+@dataclass(frozen=True)
+class Owner:
+    """A job's name, and the bounds of its sites in degrees."""
+
+    job: str
+    bounds: list[float]
+
+    def may_be(self, other: "Owner") -> bool:
+        """A job may be renamed or moved, but one that differs in both is another."""
+        ours, theirs = (shapely.box(*each.bounds) for each in (self, other))
+        return self.job == other.job or 2 * (ours & theirs).area >= (ours | theirs).area
+
+
 @contextmanager
-def claim(output: AnyPath, results: Iterable[AnyPath]) -> Iterator[None]:
+def claim(
+    output: AnyPath, results: Iterable[AnyPath], owner: Owner | None = None
+) -> Iterator[None]:
     """Hold the folder for one run. A run that is killed leaves nothing to clear.
 
-    Raises InputError if another run holds it, or if cropcube has never written here and one of
-    `results` exists, which would then be somebody else's file.
+    Raises InputError if another run holds it, if it is another job's, or if one of `results`
+    exists that no earlier run claimed, which would then be somebody else's file.
     """
+    results = list(results)
     with ExitStack() as stack:
         try:
-            _mark(output, list(results))
+            _mark(output, results)
             if isinstance(output, BucketPath):
                 stack.enter_context(lease(output / _CLAIM / "lease"))
             else:
                 stack.enter_context(_locked(output))
+            if owner:
+                _record(output, results, owner)
         except Timeout:
             raise InputError(f"another run is writing to {output}; wait for it to end") from None
         except OSError as error:
@@ -42,10 +63,33 @@ def claim(output: AnyPath, results: Iterable[AnyPath]) -> Iterator[None]:
 
 def _mark(output: AnyPath, results: list[AnyPath]) -> None:
     if not (output / _CLAIM).is_dir():
-        for path, is_there in zip(results, for_each(output, _exists, results), strict=True):
-            if is_there:
-                raise InputError(f"{path} is not from a cropcube job; choose another output")
+        _require_absent(output, results)
         write_bytes(output / _CLAIM / "README", b"This marks the output of a cropcube job.\n")
+
+
+def _record(output: AnyPath, results: list[AnyPath], owner: Owner) -> None:
+    """A new year, site or model brings names that the first run did not look at."""
+    path = output / _CLAIM / "claim.json"
+    names = {result.relative_to(str(output)).as_posix() for result in results}
+    if earlier := formats.CLAIM.read(path):
+        if not owner.may_be(other := Owner(**earlier["owner"])):
+            raise InputError(
+                f"{output} holds the results of the job {other.job!r}, for other ground; choose "
+                "another output, or give this job that name to replace them"
+            )
+        _require_absent(output, [output / name for name in sorted(names - {*earlier["names"]})])
+        names.update(earlier["names"])
+    if (record := {"owner": vars(owner), "names": sorted(names)}) != earlier:
+        formats.CLAIM.write(path, record)
+
+
+def _require_absent(output: AnyPath, results: list[AnyPath]) -> None:
+    for path, is_there in zip(results, for_each(output, _exists, results), strict=True):
+        if is_there:
+            raise InputError(
+                f"{path} is not from a cropcube job with this output; move it, or choose another "
+                "output"
+            )
 
 
 def _exists(path: AnyPath) -> bool:

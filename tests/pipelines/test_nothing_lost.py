@@ -37,7 +37,7 @@ def test_another_jobs_output_is_refused_but_a_job_may_be_renamed(tmp_path):
     cropcube.run(job_at(tmp_path))
     assert cropcube.run(job_at(tmp_path, name="renamed")).catalog
     before = snapshot(tmp_path / "out/2021")
-    other = job_at(tmp_path, Affine.translation(30_000, 0) * CORNER, name="other")
+    other = job_at(tmp_path, Affine.translation(30_000, 0) @ CORNER, name="other")
     with pytest.raises(cropcube.InputError, match="results of the job 'renamed'"):
         cropcube.run(other)
     assert snapshot(tmp_path / "out/2021") == before

@@ -63,7 +63,7 @@ def tiles(scale: int) -> Trial:
     path, count = maps.class_map(scale), 60 * scale
 
     def make(folder: Path) -> None:
-        ground = maps.grid(scale).extent.to_crs("EPSG:4326")
+        ground = maps.grid(scale).extent.buffer(-1000).to_crs("EPSG:4326", resolution=5000)
         legend = [
             {"value": value, "name": f"class-{value}", "color_hint": bytes(colour[:3]).hex()}
             for value, colour in COLOURS.items()

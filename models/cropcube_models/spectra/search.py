@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from threadpoolctl import threadpool_limits
 
 from cropcube_models.errors import ModelError
 from cropcube_models.spectra.axis import Floats
@@ -76,6 +77,11 @@ class Search:
     ) -> Trial:
         """`search` is the number of random CNNs to try. Raises ModelError."""
         names = list(PREPROCESSINGS if "auto" in preprocessings else preprocessings)
+        # The idle threads of NumPy's BLAS, of SciPy's and of torch would spin against each other.
+        with threadpool_limits(1, "blas"):
+            return self._choose(method, names, search)
+
+    def _choose(self, method: str, names: list[str], search: int) -> Trial:
         channels = self.values.shape[1]
         first = "lda" if method == "auto" else method
         if not (settings := settings_of(first, channels, search, self.seed)):

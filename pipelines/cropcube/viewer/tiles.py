@@ -109,7 +109,7 @@ def tile(
             image = np.ma.masked_where(np.ma.getmaskarray(image) & (detail.data == 0), detail)
         legend = {v: (*bytes.fromhex(each.color[1:]), 255) for v, each in classes.items()}
         rgba = _painted(image.data, legend, ramp_of(item, key), dataset, bands)
-    rgba[..., 3] *= ~(np.ma.getmaskarray(image) | np.isnan(image.data)).all(axis=0)
+    rgba.view(np.uint32)[(np.ma.getmaskarray(image) | np.isnan(image.data)).all(axis=0)] = 0
     return bytes(imagecodecs.png_encode(rgba, level=1, filter=imagecodecs.PNG.FILTER.NONE))
 
 

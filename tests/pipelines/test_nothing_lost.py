@@ -60,3 +60,27 @@ def test_each_years_run_keeps_the_histograms_of_the_one_before(tmp_path):
         result = cropcube.run(job, years=year)
     assert load(result.histograms.path).year.values.tolist() == [2021, 2022, 2023]
     assert [step.computed for step in result.steps] == [0, 0, 1]
+
+
+def test_maps_that_mask_the_histograms_keep_their_years(tmp_path):
+    job = job_at(
+        tmp_path, map={"model": "model"}, histograms={"mask": {"source": "map", "keep": 1}}
+    )
+    plan = plan_job(load_job(job, years=2022), SceneList.find)
+    assert [site.unit.year for site in plan.mapped_sites] == [2021, 2022]
+
+
+def test_a_store_on_another_grid_is_not_listed_under_the_old_item(tmp_path):
+    cropcube.run(job_at(tmp_path))
+    cropcube.run(job_at(tmp_path, Affine.translation(300, 0) @ CORNER), steps="composite")
+    assert not cropcube.search(tmp_path / "out")
+
+
+def test_a_bucket_with_one_slash_is_no_local_folder(tmp_path):
+    with pytest.raises(cropcube.InputError, match="two slashes"):
+        cropcube.run(job_at(tmp_path), output="s3:/maps/run")
+
+
+def test_a_run_record_holds_no_token(tmp_path):
+    record = cropcube.run(job_at(tmp_path), ray="ray://head:10001?token=hush").record
+    assert "ray://head:10001" in record.read_text() and "hush" not in record.read_text()

@@ -24,6 +24,7 @@ from cropcube.steps.running import Run
 from cropcube.steps.scenes import SceneList, warn_of_idle_excludes
 from cropcube.stopping import stoppable
 from cropcube.store.output import Owner, claim
+from cropcube_catalog.hrefs import without_secrets
 from cropcube_catalog.paths import AnyPath
 from cropcube_catalog.search.query import Query
 
@@ -59,7 +60,8 @@ def run(
     needed = order.with_earlier(tables, asked)
     names = [name for name in order.STEPS if name in needed]
     options = {"steps": [name for name in names if name in asked], "refresh": refresh}
-    options |= {"years": sorted({site.unit.year for site in plan.sites}), "dask": dask, "ray": ray}
+    options["years"] = sorted({site.unit.year for site in plan.sites})
+    options |= {"dask": dask and without_secrets(dask), "ray": ray and without_secrets(ray)}
     bounds = shapely.total_bounds([site.unit.area.lonlat for site in plan.sites]).tolist()
     with claim(plan.output, _result_paths(plan, counting), Owner(tables.name, bounds)):
         _require_finished(plan, counting, needed - asked)

@@ -10,6 +10,7 @@ from pydantic import (
 )
 
 from cropcube.job.assess import AssessTable
+from cropcube.job.histograms import OWN_MAP
 from cropcube.job.schema import (
     AreaTable,
     CompositeTable,
@@ -83,18 +84,20 @@ class Job(Table):
         `counted` are those in the output's histograms, which earlier runs may have added.
         """
         tables: dict[str, Table] = {}
+        named = {y for table in (self, *self.sites.values()) for y in table.years or ()}
+        added = tuple(sorted({*years, *(set(counted) - named)}))
+
+        def widened(own: tuple[int, ...] | None) -> dict[str, object]:
+            return {"years": own and tuple(sorted({*own, *added}))}
+
+        if counts := self.histograms:
+            tables["histograms"] = counts.model_copy(update=widened(counts.years))
         if self.map:
-            tables["map"] = self.map.model_copy(update={"years": years})
-        named = {
-            *(self.years or ()),
-            *(y for site in self.sites.values() for y in site.years or ()),
-        }
-        years = tuple(sorted({*years, *(set(counted) - named)}))
-        if self.histograms and self.histograms.years:
-            both = tuple(sorted({*self.histograms.years, *years}))
-            tables["histograms"] = self.histograms.model_copy(update={"years": both})
+            is_mask = counts and counts.mask and counts.mask.source == OWN_MAP  # of every year
+            update = widened(self.map.years) if is_mask else {"years": years}
+            tables["map"] = self.map.model_copy(update=update)
         job = self.model_copy(update=tables)
-        job._asked_years = years
+        job._asked_years = added
         return job
 
     @model_validator(mode="before")

@@ -17,6 +17,7 @@ from pydantic import (
     ValidationInfo,
 )
 
+from cropcube.errors import InputError
 from cropcube.job.periods import Season, parse_season
 from cropcube_catalog.paths import AnyPath
 from cropcube_catalog.products.profile import listed
@@ -44,6 +45,8 @@ def locate(text: str, folder: AnyPath) -> str:
     """A URL as it is, or a path made absolute from `folder`."""
     if "://" in text:
         return text
+    if re.match(r"(s3|gs|az):", text, re.IGNORECASE):
+        raise InputError(f"{text} is no bucket's URL; write two slashes, as in s3://BUCKET/FOLDER")
     path = Path(text.replace("\\", "/")).expanduser()
     if isinstance(folder, Path) or path.is_absolute():
         return os.path.normpath(Path(str(folder), path))

@@ -72,7 +72,7 @@ def withdraw(plan: JobPlan, outputs: Sequence[TiledOutput[TileTask]]) -> ExitSta
     Write in a `with` block of the result. If that fails, items whose stores it left as they were
     come back.
     """
-    stores = [o.store for o in outputs if o.store.exists() and o.pending()]
+    stores = [o.store for o in outputs if o.pending() or o.store.working() != o.store]
     states = {s.path.relative_to(str(plan.output)).as_posix(): (s, s.done()) for s in stores}
     catalog, block = Catalog.at(str(plan.output)), ExitStack()
     items = [item for item in catalog.items() if local_assets(item) & {*states}] if states else []

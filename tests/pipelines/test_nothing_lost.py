@@ -64,7 +64,7 @@ def test_each_years_run_keeps_the_histograms_of_the_one_before(tmp_path):
 
 def test_maps_that_mask_the_histograms_keep_their_years(tmp_path):
     job = job_at(
-        tmp_path, map={"model": "model"}, histograms={"mask": {"source": "map", "keep": 1}}
+        tmp_path, map={"model": "model"}, histograms={"mask": {"source": "map", "crop": "corn"}}
     )
     plan = plan_job(load_job(job, years=2022), SceneList.find)
     assert [site.unit.year for site in plan.mapped_sites] == [2021, 2022]

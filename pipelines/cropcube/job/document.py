@@ -84,7 +84,7 @@ class Job(Table):
         `counted` are those in the output's histograms, which earlier runs may have added.
         """
         tables: dict[str, Table] = {}
-        named = {y for table in (self, *self.sites.values()) for y in table.years or ()}
+        named = {*(self.years or ()), *(y for s in self.sites.values() for y in s.years or ())}
         added = tuple(sorted({*years, *(set(counted) - named)}))
 
         def widened(own: tuple[int, ...] | None) -> dict[str, object]:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import shapely
 from filelock import FileLock, Timeout
 
@@ -31,7 +32,8 @@ class Owner:
 
     def may_be(self, other: "Owner") -> bool:
         """A job may be renamed or moved, but one that differs in both is another."""
-        ours, theirs = (shapely.box(*each.bounds) for each in (self, other))
+        corners = [np.reshape(each.bounds, (2, 2)) for each in (self, other)]
+        ours, theirs = (shapely.MultiPoint(each).envelope for each in corners)
         return self.job == other.job or 2 * (ours & theirs).area >= (ours | theirs).area
 
 

@@ -32,6 +32,13 @@ def log_as_json() -> None:
     sys.excepthook = lambda *error: logging.critical("cropcube has a fault", exc_info=error)
 
 
+def adopt_logger(name: str) -> None:
+    """Bring a library that prints its own log into the JSON log, if that is on."""
+    if _as_json:
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [], True
+
+
 def log(message: str, level: str = "info", **fields: object) -> None:
     """A line that only the JSON log has."""
     if _as_json:

@@ -267,12 +267,12 @@ def test_two_actors_of_a_running_ray_give_the_same_map(study, tmp_path, monkeypa
 
 
 def test_a_mistake_is_one_line_and_status_2(tmp_path):
-    ran = command("run", write_job(tmp_path, "x", composite={"perods": []}))
-    assert (ran.returncode, ran.stdout) == (2, "")
-    assert (
-        ran.stderr
-        == "cropcube: job.toml: unknown key 'perods' in [composite]; did you mean 'periods'?\n"
-    )
+    job = write_job(tmp_path, "x", composite={"perods": []})
+    sentence = "cropcube: job.toml: unknown key 'perods' in [composite]; did you mean 'periods'?"
+    ran = command("run", job, "--log", "text")
+    assert (ran.returncode, ran.stdout, ran.stderr) == (2, "", f"{sentence}\n")
+    ran = command("run", job)  # with no terminal
+    assert (ran.returncode, ran.stdout, json.loads(ran.stderr)["message"]) == (2, "", sentence)
 
 
 def test_help_imports_no_heavy_library():

@@ -22,6 +22,7 @@ from cropcube.engines.batches import SECONDS, Batch, abandon, entrance
 from cropcube.engines.runner import Answer, Pool
 from cropcube.engines.waiting import Waiting
 from cropcube.errors import CropcubeError, InputError
+from cropcube.progress import adopt_logger
 
 _THREADS_A_WORKER = 2
 _BYTES_A_THREAD = 2**30
@@ -52,6 +53,8 @@ def dask_pool(address: str | None, threads: int | None) -> Iterator[Pool]:
     name, numbers, enter = uuid.uuid4().hex, count(), entrance("Dask")
     cluster, threads = None, threads or _affordable_threads()
     seconds = SECONDS if address else _EMBEDDED_BATCH_SECONDS
+    adopt_logger("distributed")
+    logging.getLogger("distributed.batched").setLevel(logging.WARNING)  # it reports our own leaving
     with ExitStack() as stack:
         if address is None:
             stack.enter_context(dask.config.set(_QUIET))

@@ -70,7 +70,8 @@ def test_a_cluster_and_a_bucket_give_what_a_disk_gives(tmp_path, storage):
 
     options = {"yields": "s3://results/in/yields.csv", "models": ["departure"]}
     evaluated = cropcube.yields.evaluate(str(result.histograms.path), **options)
-    assert evaluated.models["departure"].rmse == result.yields.scores["departure"].rmse
+    rmse = result.yields.scores["departure"].rmse
+    assert evaluated.models["departure"].rmse == pytest.approx(rmse, rel=1e-12)
 
 
 class Killed(BaseException):

@@ -28,6 +28,9 @@ class Fields(Training):
     def _data(self):
         return "fields"
 
+    def _places(self):
+        return []
+
     def _fit(self, work, base, progress):
         from cropcube_models.classes import scheme_named
         from cropcube_models.inputs import Inputs

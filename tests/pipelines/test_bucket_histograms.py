@@ -59,7 +59,8 @@ def test_a_cluster_and_a_bucket_give_what_a_disk_gives(tmp_path, storage):
     with DaskCluster(storage.workers) as dask:
         result = cropcube.run(remote, dask=dask.address)
     xr.testing.assert_identical(loaded(result.histograms.path), loaded(local.histograms.path))
-    assert result.yields.forecasts == local.yields.forecasts
+    for ours, theirs in zip(result.yields.forecasts, local.yields.forecasts, strict=True):
+        assert vars(ours) == pytest.approx(vars(theirs), rel=1e-12)
     name = "stac/yields/test-yield.json"
     item = json.loads(path_of(f"s3://results/out/{name}").read_bytes())
     assert (

@@ -60,7 +60,9 @@ def test_a_cluster_and_a_bucket_give_what_a_disk_gives(tmp_path, storage):
         result = cropcube.run(remote, dask=dask.address)
     xr.testing.assert_identical(loaded(result.histograms.path), loaded(local.histograms.path))
     for ours, theirs in zip(result.yields.forecasts, local.yields.forecasts, strict=True):
-        assert vars(ours) == pytest.approx(vars(theirs), rel=1e-12)
+        for key, value in vars(theirs).items():
+            expected = pytest.approx(value, rel=1e-12) if isinstance(value, float) else value
+            assert getattr(ours, key) == expected
     name = "stac/yields/test-yield.json"
     item = json.loads(path_of(f"s3://results/out/{name}").read_bytes())
     assert (

@@ -61,7 +61,7 @@ class Folder:
     def files(self, folder: str) -> set[str]:
         """The paths of all the files under a folder."""
         with self.at(folder) as where:
-            return {f"{folder}/{name}" for name in paths.files_under(where)}
+            return {f"{folder}/{name}" for name in paths.names_under(where)}
 
     def copy_in(self, source: AnyPath, path: str) -> None:
         with self.at(path) as file:

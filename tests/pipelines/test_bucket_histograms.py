@@ -10,24 +10,12 @@ import xarray as xr
 import cropcube
 from cropcube.histograms.parts import Part
 from cropcube.simulate import Region, simulate_yields
-from cropcube_catalog.access import stores
 from cropcube_catalog.paths import BucketPath, fetched, path_of
 from tests import counties, jobs
 from tests.cluster.machines import DaskCluster
-from tests.cluster.storage import object_storage
 
 YEARS = list(range(2017, 2022))
 HALVES = {"left": shapely.box(0, 0, 16, 16), "right": shapely.box(16, 0, 32, 16)}
-
-
-@pytest.fixture(scope="module")
-def storage(tmp_path_factory):
-    with object_storage(tmp_path_factory.mktemp("s3")) as up, pytest.MonkeyPatch.context() as patch:
-        for name, value in (up.driver | {"CROPCUBE_RETRIES": "0"}).items():
-            patch.setenv(name, value)
-        stores._bucket_store.cache_clear()
-        yield up
-    stores._bucket_store.cache_clear()
 
 
 def loaded(path):

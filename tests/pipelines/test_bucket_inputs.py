@@ -22,10 +22,8 @@ from cropcube.tables.read import read_table
 from cropcube.yields.job import YieldTable, is_done, run_yield
 from cropcube.yields.options import Options, expand_paths
 from cropcube.yields.statistics import read_statistics
-from cropcube_catalog.access import stores
 from cropcube_catalog.paths import path_of
 from cropcube_models.classes import SCHEMES
-from tests.cluster.storage import object_storage
 
 pytestmark = pytest.mark.slow
 
@@ -38,16 +36,6 @@ PART = """<SimpleSource><SourceFilename relativeToVRT="1">cdl 2021/{0}.tif</Sour
 <SourceProperties RasterXSize="{2}" RasterYSize="{2}" DataType="Byte"/>
 <SrcRect xOff="0" yOff="0" xSize="{2}" ySize="{2}"/>
 <DstRect xOff="{1}" yOff="0" xSize="{2}" ySize="{2}"/></SimpleSource>"""
-
-
-@pytest.fixture(scope="module")
-def storage(tmp_path_factory):
-    with object_storage(tmp_path_factory.mktemp("s3")) as up, pytest.MonkeyPatch.context() as patch:
-        for name, value in (up.driver | {"CROPCUBE_RETRIES": "0"}).items():
-            patch.setenv(name, value)
-        stores._bucket_store.cache_clear()
-        yield up
-    stores._bucket_store.cache_clear()
 
 
 @pytest.fixture
